@@ -1,0 +1,1 @@
+"""Numba kernels over arrays. Nothing here imports DEAP or scikit-learn."""

@@ -1,0 +1,85 @@
+"""Functions of one number, written without branches or library calls so that loops vectorise.
+
+In float64 they are within a few units in the last place of the C library's.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic, overload
+
+from .jit import helper
+
+_PI_TAIL = 1.2246467991473532e-16  # what math.pi lacks
+_LN2, _LN2_TAIL = math.log(2), 2.3190468138462996e-17
+
+
+@intrinsic
+def _fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
+    return a(a, a, a), lambda context, builder, signature, args: builder.fma(*args)
+
+
+def _series(coefficients: list[float], real: Any) -> Callable[[Any], Any]:
+    highest_first = tuple(map(real, reversed(coefficients)))
+
+    @helper
+    def horner(x: Any) -> Any:
+        total = highest_first[0]
+        for coefficient in highest_first[1:]:
+            total = _fma(total, x, coefficient)
+        return total
+
+    return horner
+
+
+def quick_sin(x: Any) -> Any:
+    """The sine, for arguments up to 1e9."""
+    return np.sin(x)
+
+
+@overload(quick_sin, jit_options={"forceinline": True}, strict=False)
+def _quick_sin(x: Any) -> Callable[[Any], Any]:
+    real = getattr(np, x.name)
+    terms = 11 if real is np.float64 else 5
+    series = _series([(-1) ** k / math.factorial(2 * k + 1) for k in range(terms)], real)
+
+    def sine(x: Any) -> Any:
+        half_turns = np.rint(x * real(1 / math.pi))
+        rest = _fma(half_turns, -_PI_TAIL, _fma(half_turns, -math.pi, x))
+        odd = half_turns != real(2) * np.rint(half_turns * real(0.5))
+        return (-rest if odd else rest) * series(rest * rest)
+
+    return sine
+
+
+def quick_exp(x: Any) -> Any:
+    """The exponential, for arguments whose result neither overflows nor underflows."""
+    return np.exp(x)
+
+
+@overload(quick_exp, jit_options={"forceinline": True}, strict=False)
+def _quick_exp(x: Any) -> Callable[[Any], Any]:
+    real = getattr(np, x.name)
+    whole, terms = (np.int64, 14) if real is np.float64 else (np.int32, 6)
+    series = _series([1 / math.factorial(k) for k in range(terms)], real)
+    mantissa_bits = np.finfo(real).nmant
+    # Adding this rounds to a whole number, and leaves it in the last bits as a biased exponent.
+    rounder = real(1.5 * 2.0**mantissa_bits + np.finfo(real).maxexp - 1)
+
+    def exponential(x: Any) -> Any:
+        rounded = _fma(x, 1 / _LN2, rounder)
+        doublings = rounded - rounder
+        rest = _fma(doublings, -_LN2_TAIL, _fma(doublings, -_LN2, x))
+        return series(rest) * whole(real(rounded).view(whole) << mantissa_bits).view(real)
+
+    return exponential
+
+
+@helper
+def where(condition: bool, chosen: Any, otherwise: Any) -> Any:
+    return chosen if condition else otherwise
+
+
+SCALAR_FUNCTIONS = {"quick_sin": quick_sin, "quick_exp": quick_exp, "where": where}

@@ -1,0 +1,67 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import intrinsic, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_EDITION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls: cached on disk, and run without the GIL."""
+    # Numba misses a change to a callee in another file, but it names its cache files after this.
+    function.__qualname__ += f"_{_EDITION}"
+    try:
+        compiled = numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:  # no folder is writable
+        compiled = numba.njit(function, nogil=True, error_model="numpy")
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function into the kernels that call it."""
+    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
+
+
+def reduction(function: Function) -> Function:
+    """Like `helper`, but sums may be regrouped into vector lanes, the same way on every call."""
+    compile_ = register_jitable(error_model="numpy", fastmath={"reassoc", "contract"})
+    return cast(Function, compile_(function))
+
+
+@intrinsic
+def pointer(_context: Any, array: Any, index: Any) -> Any:
+    """Point into a contiguous array, or past a pointer. Unlike a slice, it counts no reference."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = args[0]
+        if isinstance(array, numba.types.Array):
+            data = context.make_array(array)(context, builder, data).data
+        return builder.gep(data, [args[1]])
+
+    return numba.types.CPointer(array.dtype)(array, numba.intp), generate
+
+
+class _CompilationNotice(event.Listener):
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if not self.given and module.startswith(__package__):
+            self.given = True
+            print("deap_ensemble: compiling kernels for their first use...", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())

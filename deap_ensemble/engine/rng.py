@@ -1,0 +1,50 @@
+"""Random numbers for kernels: SplitMix64, whose state is an array of one word."""
+
+import numpy as np
+
+from .jit import helper, kernel
+
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)
+
+
+@helper
+def mix(word: np.uint64) -> np.uint64:
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@kernel
+def stream(seed: int, number: int) -> np.ndarray:
+    """The state that starts the `number`-th independent stream of a seed."""
+    rng = np.empty(1, np.uint64)
+    rng[0] = mix(mix(np.uint64(seed) + _INCREMENT) + np.uint64(number))
+    return rng
+
+
+@helper
+def uniform(rng: np.ndarray) -> float:
+    rng[0] += _INCREMENT
+    return np.int64(mix(rng[0]) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+
+
+@helper
+def below(rng: np.ndarray, stop: int) -> int:
+    return int(uniform(rng) * stop)
+
+
+@helper
+def normal(rng: np.ndarray) -> float:
+    return np.sqrt(-2.0 * np.log(1.0 - uniform(rng))) * np.cos(2.0 * np.pi * uniform(rng))
+
+
+@kernel
+def uniforms(rng: np.ndarray, count: int) -> np.ndarray:
+    draws = np.empty(count)
+    for i in range(count):
+        draws[i] = uniform(rng)
+    return draws
+
+
+def integers(rng: np.ndarray, stop: int | np.ndarray, count: int) -> np.ndarray:
+    return (uniforms(rng, count) * stop).astype(np.int64)

@@ -1,0 +1,154 @@
+"""Running a tape of instructions over blocks of rows that fit the processor's cache."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import helper, kernel, pointer, reduction
+from .operations import apply
+from .symbols import CALL, EMIT, Symbol
+
+LANES = 16  # rows are padded to a multiple of this, so that vector loops need no scalar tail
+_CHUNK = 256  # errors are summed by chunks, so the size of a block cannot change a sum
+_LONGEST_BLOCK = 8 * _CHUNK
+_SCRATCH_BYTES = 2**19
+_per_thread = threading.local()
+
+
+def aligned(count: int, n_rows: int, dtype: Any = np.float64) -> np.ndarray:
+    """Room for `count` padded vectors, each starting on a cache line."""
+    width, itemsize = -(-n_rows // LANES) * LANES, np.dtype(dtype).itemsize
+    memory = np.empty(count * width + LANES, dtype)
+    start = -memory.ctypes.data % 64 // itemsize
+    return memory[start : start + count * width].reshape(count, width)
+
+
+def as_columns(X: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+    """A table's columns as padded vectors."""
+    columns = aligned(X.shape[1], len(X), dtype)
+    columns[:, : len(X)] = X.T
+    columns[:, len(X) :] = 0.0
+    return columns
+
+
+class Rows(NamedTuple):
+    """The data that a tape reads."""
+
+    columns: np.ndarray
+    target: np.ndarray
+    weights: np.ndarray  # they sum to 1
+
+
+class Tape(NamedTuple):
+    instructions: np.ndarray
+    scratch_rows: int
+    symbols: Sequence[Symbol]
+
+    def run(self, rows: Rows, slots: np.ndarray, errors: np.ndarray, outputs: np.ndarray) -> None:
+        """Write the results to `outputs`, or if it is empty add their squared errors to `errors`."""
+        block = _SCRATCH_BYTES // (8 * max(self.scratch_rows, 1)) // _CHUNK * _CHUNK
+        block = min(max(block, _CHUNK), _LONGEST_BLOCK)
+        scratch = _scratch(self.scratch_rows, min(block, rows.columns.shape[1]) + LANES)
+        start = position = 0
+        while True:
+            start, position = _run(
+                self.instructions, start, position, block, rows, slots, scratch, errors, outputs
+            )
+            if start >= len(rows.target):
+                return
+            self._call(position, start, min(start + block, len(rows.target)), rows, slots, scratch)
+            position += 1
+
+    def _call(
+        self, position: int, start: int, stop: int, rows: Rows, slots: Any, scratch: Any
+    ) -> None:
+        def locate(operand: int) -> np.ndarray:
+            if operand < 0:
+                return scratch[~operand, : stop - start]
+            slot = operand - len(rows.columns)
+            return (rows.columns[operand] if slot < 0 else slots[slot])[start:stop]
+
+        call = self.instructions[position]
+        symbol = self.symbols[int(call["value"])]
+        operands = self.instructions["a"][position - symbol.arity : position].tolist()
+        assert symbol.function is not None
+        locate(int(call["out"]))[:] = symbol.function(*map(locate, operands))
+
+
+def _scratch(count: int, width: int) -> np.ndarray:
+    memory = getattr(_per_thread, "memory", None)
+    if memory is None or len(memory) < count * width:
+        memory = aligned(1, max(count * width, _SCRATCH_BYTES // 4))[0]
+        if memory.nbytes <= 32 * _SCRATCH_BYTES:
+            _per_thread.memory = memory
+    return memory[: count * width].reshape(count, width)
+
+
+@helper
+def _locate(operand: int, start: int, columns: Any, slots: Any, scratch: Any) -> Any:
+    if operand < 0:
+        return pointer(scratch, ~operand * scratch.shape[1])
+    if operand < len(columns):
+        return pointer(columns, operand * columns.shape[1] + start)
+    return pointer(slots, (operand - len(columns)) * slots.shape[1] + start)
+
+
+@reduction
+def _squared_error(output: Any, target: Any, weights: Any, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += weights[i] * (output[i] - target[i]) ** 2
+    return total
+
+
+@kernel
+def root_mean_square(output: np.ndarray, target: np.ndarray, weights: np.ndarray) -> float:
+    """Of the errors, with weights that sum to 1. BLAS would sum differently on more threads."""
+    total = _squared_error(pointer(output, 0), pointer(target, 0), pointer(weights, 0), len(target))
+    return np.sqrt(total)
+
+
+@kernel
+def _run(
+    tape: np.ndarray,
+    start: int,
+    position: int,
+    block: int,
+    rows: Rows,
+    slots: np.ndarray,
+    scratch: np.ndarray,
+    errors: np.ndarray,
+    outputs: np.ndarray,
+) -> tuple[int, int]:
+    """Run from a row and an instruction to the end, or to the next call of a Python function."""
+    columns, target, weights = rows
+    while start < len(target):
+        count = min(block, len(target) - start)
+        padded = count if len(target) < 4 else -(-count // LANES) * LANES
+        while position < len(tape):
+            step = tape[position]
+            a = _locate(step.a, start, columns, slots, scratch)
+            if step.code >= 0:
+                out = _locate(step.out, start, columns, slots, scratch)
+                b = _locate(step.b, start, columns, slots, scratch)
+                c = _locate(step.c, start, columns, slots, scratch)
+                apply(step.code, out, a, b, c, step.value, step.offset, padded)
+            elif step.code == EMIT and len(outputs):
+                out = pointer(outputs, step.out * outputs.shape[1] + start)
+                for i in range(count):
+                    out[i] = a[i]
+            elif step.code == EMIT:
+                for i in range(0, count, _CHUNK):
+                    errors[step.out] += _squared_error(
+                        pointer(a, i),
+                        pointer(target, start + i),
+                        pointer(weights, start + i),
+                        min(_CHUNK, count - i),
+                    )
+            elif step.code == CALL:
+                return start, position
+            position += 1
+        start, position = start + block, 0
+    return start, position

@@ -1,0 +1,256 @@
+"""Turning a user's Python function into engine steps, by calling it on stand-ins for numbers.
+
+Each `if` is followed both ways, and so is each operation that can raise, which is how a
+`try: a / b` with `except ZeroDivisionError` comes out right on whole vectors.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial, partialmethod
+from types import CellType, FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from .operations import FORMULAS, Operation
+from .symbols import Step
+
+_MOST_BRANCHES = 8
+_MOST_STEPS = 200
+# An expression is an argument's number, or a tuple of an operation and its operands.
+Expression = Any
+_RAISED = ("constant", "nan")
+
+
+class Untraceable(BaseException):
+    """Not an `Exception`, so that the function's own handlers let it pass."""
+
+
+def _expression(value: Any) -> Expression:
+    if isinstance(value, _Number):
+        return value.expression
+    if isinstance(value, int | float | np.integer | np.floating | np.bool_):
+        return ("constant", repr(float(value)))
+    raise Untraceable
+
+
+class _Path:
+    """One run of the function: it follows a script at its first branches, then says no."""
+
+    def __init__(self, script: list[bool], quiet_division: bool) -> None:
+        self.script = script
+        self.quiet_division = quiet_division
+        self.answers: dict[Expression, bool] = {}
+        self.used_numpy = False
+
+    def decide(self, condition: Expression) -> bool:
+        if condition not in self.answers:
+            depth = len(self.answers)
+            if depth == _MOST_BRANCHES:
+                raise Untraceable
+            self.answers[condition] = depth < len(self.script) and self.script[depth]
+        return self.answers[condition]
+
+
+class _Number:
+    def __init__(self, path: _Path, expression: Expression) -> None:
+        self.path = path
+        self.expression = expression
+
+    def make(self, operation: str, *operands: Any) -> "_Number":
+        return _Number(self.path, (operation, *map(_expression, operands)))
+
+    def _forward(self, operation: str, *others: Any) -> "_Number":
+        return self.arithmetic(operation, self, *others)
+
+    def _backward(self, operation: str, other: Any) -> "_Number":
+        return self.arithmetic(operation, other, self)
+
+    def arithmetic(self, operation: str, *operands: Any) -> "_Number":
+        """An operation as Python's floats do it, exceptions included."""
+        result = self.make(operation, *operands)
+        if self.path.quiet_division:
+            return result
+        if operation == "divide" and operands[1] == 0:
+            raise ZeroDivisionError
+        if operation == "power":
+            if operands[0] == 0 and operands[1] < 0:
+                raise ZeroDivisionError
+            if _isinf(result) and not _isinf(operands[0]):
+                raise OverflowError
+        return result
+
+    __add__, __radd__ = partialmethod(_forward, "add"), partialmethod(_backward, "add")
+    __sub__, __rsub__ = partialmethod(_forward, "subtract"), partialmethod(_backward, "subtract")
+    __mul__, __rmul__ = partialmethod(_forward, "multiply"), partialmethod(_backward, "multiply")
+    __truediv__ = partialmethod(_forward, "divide")
+    __rtruediv__ = partialmethod(_backward, "divide")
+    __pow__, __rpow__ = partialmethod(_forward, "power"), partialmethod(_backward, "power")
+    __lt__, __gt__ = partialmethod(_forward, "less"), partialmethod(_backward, "less")
+    __le__, __ge__ = partialmethod(_forward, "less_equal"), partialmethod(_backward, "less_equal")
+    __eq__ = partialmethod(_forward, "equal")  # type: ignore[assignment]
+    __and__ = __rand__ = partialmethod(_forward, "bitwise_and")
+    __or__ = __ror__ = partialmethod(_forward, "bitwise_or")
+    __xor__ = __rxor__ = partialmethod(_forward, "bitwise_xor")
+    __neg__, __pos__ = partialmethod(_forward, "negative"), partialmethod(_forward, "positive")
+    __abs__ = partialmethod(_forward, "absolute")
+
+    def __ne__(self, other: Any) -> Any:
+        return (self == other) == 0
+
+    def __bool__(self) -> bool:
+        return self.path.decide(self.expression)
+
+    def _refuse(self, *_args: Any, **_keywords: Any) -> Any:
+        raise Untraceable
+
+    # Anything else might raise an error that the function catches, and so take a wrong branch.
+    __float__ = __int__ = __index__ = __round__ = __trunc__ = __floor__ = __ceil__ = _refuse
+    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = __divmod__ = __invert__ = _refuse
+    __array__ = __getattr__ = __hash__ = _refuse
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **keywords: Any) -> Any:
+        self.path.used_numpy = True
+        name = ufunc.__name__
+        if method != "__call__" or keywords or getattr(np, name, None) is not ufunc:
+            raise Untraceable
+        if name in _COMPOSITES:
+            return _COMPOSITES[name](*(_Number(self.path, _expression(x)) for x in operands))
+        if name not in FORMULAS:
+            raise Untraceable
+        return self.make(name, *operands)
+
+    def __array_function__(self, function: Any, _types: Any, args: Any, keywords: Any) -> Any:
+        self.path.used_numpy = True
+        if keywords or len(args) != 3 or function not in (np.where, np.clip):
+            raise Untraceable
+        if function is np.clip:
+            return self.make("minimum", self.make("maximum", args[0], args[1]), args[2])
+        return self.make("where", *args)
+
+
+def _isinf(x: Any) -> Any:
+    return abs(x) == math.inf
+
+
+_COMPOSITES: dict[str, Callable[..., Any]] = {
+    "square": lambda a: a * a,
+    "fabs": abs,
+    "greater": lambda a, b: a > b,
+    "greater_equal": lambda a, b: a >= b,
+    "not_equal": lambda a, b: a != b,
+    "isnan": lambda a: a != a,
+    "isinf": _isinf,
+    "isfinite": lambda a: abs(a) < math.inf,
+    "logical_not": lambda a: a == 0,
+    "logical_and": lambda a, b: (a != 0) * (b != 0),
+    "logical_or": lambda a, b: (a == 0) * (b == 0) == 0,
+}
+
+
+def _checked(operation: str, fails: Callable[[Any], Any], error: type[Exception]) -> Callable:
+    def function(x: _Number) -> _Number:
+        if fails(x):
+            raise error
+        return x.make(operation, x)
+
+    return function
+
+
+def _standing_in(real: Callable, traced: Callable) -> Callable:
+    return lambda *args: (traced if any(isinstance(x, _Number) for x in args) else real)(*args)
+
+
+_MATH: dict[Any, Callable] = {
+    math.sqrt: _checked("sqrt", lambda x: x < 0, ValueError),
+    math.log: _checked("log", lambda x: x <= 0, ValueError),
+    math.exp: _checked("exp", lambda x: _isinf(x.make("exp", x)) * (x < math.inf), OverflowError),
+    math.sin: _checked("sin", _isinf, ValueError),
+    math.cos: _checked("cos", _isinf, ValueError),
+    math.tan: _checked("tan", _isinf, ValueError),
+    math.tanh: lambda x: x.make("tanh", x),
+    math.atan: lambda x: x.make("arctan", x),
+    **{getattr(math, name): _COMPOSITES[name] for name in ("fabs", "isnan", "isinf", "isfinite")},
+}
+_MATH_BY_ID = {id(real): _standing_in(real, traced) for real, traced in _MATH.items()}
+
+
+def _lenient(value: Any, depth: int = 3) -> Any:
+    """A copy of a function in which the `math` module accepts the stand-ins."""
+    if value is math:
+        return SimpleNamespace(**{k: _MATH_BY_ID.get(id(v), v) for k, v in vars(math).items()})
+    if isinstance(value, Operation):
+        return lambda *args: next(x for x in args if isinstance(x, _Number)).make(
+            value.__name__, *args
+        )
+    if isinstance(value, partial):
+        return partial(_lenient(value.func, depth), *value.args, **value.keywords)
+    if not isinstance(value, FunctionType) or depth == 0:
+        return _MATH_BY_ID.get(id(value), value)
+    scope = dict(value.__globals__)
+    named = [name for name in value.__code__.co_names if name in scope]
+    scope |= {name: _lenient(scope[name], depth - 1) for name in named}
+    cells = tuple(CellType(_lenient(c.cell_contents, depth - 1)) for c in value.__closure__ or ())
+    copy = FunctionType(value.__code__, scope, value.__name__, value.__defaults__, cells)
+    copy.__kwdefaults__ = value.__kwdefaults__
+    return copy
+
+
+class _Explorer:
+    def __init__(self, function: Callable, arity: int, quiet_division: bool) -> None:
+        self.function = _lenient(function)
+        self.arity = arity
+        self.quiet_division = quiet_division
+        self.raises = self.divides_by_zero = self.used_numpy = False
+
+    def explore(self, script: list[bool]) -> Expression:
+        """What the function returns on all the paths that begin with a script."""
+        path = _Path(script, self.quiet_division)
+        try:
+            result = _expression(self.function(*(_Number(path, k) for k in range(self.arity))))
+        except (ArithmeticError, ValueError) as error:
+            self.raises, result = True, _RAISED
+            self.divides_by_zero |= isinstance(error, ZeroDivisionError)
+        self.used_numpy |= path.used_numpy
+        conditions = list(path.answers)
+        for depth in reversed(range(len(script), len(conditions))):
+            other = self.explore([*list(path.answers.values())[:depth], True])
+            result = _choose(conditions[depth], other, result)
+        return result
+
+
+def _choose(condition: Expression, chosen: Expression, otherwise: Expression) -> Expression:
+    match otherwise:
+        case ("sin" | "cos" | "tan", x) if chosen == _RAISED:
+            if condition == ("equal", ("absolute", x), ("constant", "inf")):
+                return otherwise  # it is NaN there anyway
+        case ("divide", a, b) if chosen == ("constant", "1.0"):
+            if condition == ("equal", b, ("constant", "0.0")):
+                return ("divide_or_one", a, b)
+    return ("where", condition, chosen, otherwise)
+
+
+def trace(function: Callable, arity: int) -> tuple[tuple[Step, ...], bool]:
+    """A function's steps, with NaN where it raises; and whether it can raise."""
+    explorer = _Explorer(function, arity, quiet_division=False)
+    result = explorer.explore([])
+    if explorer.used_numpy and explorer.divides_by_zero:  # it was written for arrays
+        explorer = _Explorer(function, arity, quiet_division=True)
+        result = explorer.explore([])
+    steps: list[Step] = []
+    numbers: dict[Expression, int] = {k: k for k in range(arity)}
+
+    def number(expression: Expression) -> int:
+        if expression not in numbers:
+            operation, *operands = expression
+            if operation == "constant":
+                steps.append(Step(operation, (), float(operands[0])))
+            else:
+                steps.append(Step(operation, tuple(map(number, operands))))
+            if len(steps) > _MOST_STEPS:
+                raise Untraceable
+            numbers[expression] = arity + len(steps) - 1
+        return numbers[expression]
+
+    number(("positive", result) if isinstance(result, int) else result)
+    return tuple(steps), explorer.raises

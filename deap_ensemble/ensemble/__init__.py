@@ -1,0 +1,1 @@
+"""The manager, which evolves populations side by side without knowing their kinds."""

@@ -1,0 +1,132 @@
+"""Saving a manager as plain data, and restoring it. docs/formats.md describes the file."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from deap import tools
+
+from .. import kinds
+from ..engine.primitives import agree
+from ..model import archive, inputs
+from ..population.blueprint import Blueprint
+from ..population.sample import Data
+from . import sampling
+from .member import Member
+from .state import Pruning, State, member_seed
+
+VERSION = 1
+
+
+def save(path: archive.FilePath, state: State) -> None:
+    distinct = list(dict.fromkeys(state.blueprints))
+    content = {
+        "data": _digest(state.data),
+        "toolboxes": [
+            {"settings": each.describe(), "primitives": each.language.behaviour()}
+            for each in distinct
+        ],
+        "toolbox_of_member": [distinct.index(blueprint) for blueprint in state.blueprints],
+        "seed": state.seed,
+        "rng": state.rng.bit_generator.state,
+        "generation": state.generation,
+        "members": [member.dump() for member in state.members],
+        "prunings": [list(pruning) for pruning in state.prunings],
+        "logbook": _dump_logbook(state.logbook),
+        "callbacks": [[_name(callback), callback.state] for callback in _stateful(state)],
+        "callbacks_due": state.callbacks_due,
+    }
+    archive.write(path, "checkpoint", VERSION, content)
+
+
+def restore(path: archive.FilePath, state: State) -> None:
+    """Nothing changes unless the whole file is good."""
+    content = archive.read(path, "checkpoint", VERSION)
+    try:
+        difference = _difference(content, state)
+        restored = {} if difference else _load(content, state)
+    except archive.MALFORMED as error:
+        raise archive.damaged(path, "checkpoint", error) from error
+    if difference:
+        raise ValueError(f"{path} was saved with {difference}")
+    vars(state).update(restored)
+    for callback, (_, saved) in zip(_stateful(state), content["callbacks"], strict=True):
+        callback.state = saved
+
+
+def _difference(content: dict[str, Any], state: State) -> str | None:
+    if content["data"] != _digest(state.data):
+        return "different data"
+    numbers = content["toolbox_of_member"]
+    if len(numbers) != len(state.blueprints):
+        return f"{len(numbers)} populations added, but this manager has {len(state.blueprints)}"
+    for number, blueprint in dict.fromkeys(zip(numbers, state.blueprints, strict=True)):
+        if difference := _toolbox_difference(content["toolboxes"][number], blueprint):
+            return f"a different toolbox: {difference}"
+    saved, ours = [name for name, _ in content["callbacks"]], list(map(_name, _stateful(state)))
+    return None if saved == ours else f"the stateful callbacks {saved}, but this manager has {ours}"
+
+
+def _toolbox_difference(saved: dict[str, Any], blueprint: Blueprint) -> str | None:
+    theirs, ours = saved["settings"], blueprint.describe()
+    for name in theirs | ours:
+        if theirs.get(name) != ours.get(name):
+            return f"{name} was {theirs.get(name)}, and is now {ours.get(name)}"
+    theirs, now = saved["primitives"], blueprint.language.behaviour()
+    if list(theirs) != list(now):
+        return f"the primitives were {list(theirs)}, and are now {list(now)}"
+    for name, outputs in now.items():
+        if outputs.shape != theirs[name].shape or not agree(outputs, theirs[name]).all():
+            return f"primitive {name!r} computed something else"
+    return None
+
+
+def _load(content: dict[str, Any], state: State) -> dict[str, Any]:
+    members = []
+    for record in content["members"]:
+        index, weights = (
+            record["index"],
+            inputs.per_row(record["sample"], "sample", len(state.data.y)),
+        )
+        sample, seed = sampling.of(state.data, weights), member_seed(content["seed"], index)
+        population, _ = kinds.start(state.blueprints[index], sample, state.cache_bytes, seed)
+        members.append(Member.load(population, record))
+    rng = np.random.default_rng()
+    rng.bit_generator.state = content["rng"]
+    return {
+        "seed": content["seed"],
+        "rng": rng,
+        "generation": int(content["generation"]),
+        "members": members,
+        "prunings": [Pruning(*fields) for fields in content["prunings"]],
+        "logbook": _load_logbook(content["logbook"]),
+        "callbacks_due": min(content["callbacks_due"], len(state.callbacks)),
+    }
+
+
+def _stateful(state: State) -> list[Any]:
+    return [callback for callback in state.callbacks if hasattr(callback, "state")]
+
+
+def _name(callback: Any) -> str:
+    return getattr(callback, "__name__", type(callback).__name__)
+
+
+def _digest(data: Data) -> str:
+    digest = hashlib.sha256()
+    for vector in (*data.X.T, data.y, data.weights):
+        digest.update(vector.astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _dump_logbook(logbook: tools.Logbook) -> dict[str, Any]:
+    chapters = {name: _dump_logbook(chapter) for name, chapter in logbook.chapters.items()}
+    return {"records": list(logbook), "chapters": chapters}
+
+
+def _load_logbook(saved: dict[str, Any]) -> tools.Logbook:
+    logbook = tools.Logbook()
+    logbook.extend(saved["records"])
+    logbook.chapters.update({name: _load_logbook(each) for name, each in saved["chapters"].items()})
+    logbook.buffindex = len(logbook)  # what was printed before is not printed again
+    return logbook

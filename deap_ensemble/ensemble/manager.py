@@ -1,0 +1,302 @@
+"""Evolving an ensemble."""
+
+import secrets
+import time
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from deap import algorithms, tools
+from tqdm import tqdm
+
+from .. import kinds
+from ..engine.graph import set_together
+from ..model.archive import FilePath
+from ..model.model import Model
+from ..model.program import Program
+from ..population.blueprint import Blueprint, check_count
+from ..population.kind import CACHE_BYTES
+from ..population.randomness import seeded_globals
+from ..population.sample import Data
+from . import checkpoint, sampling
+from .member import Member
+from .state import Pruning, State, generator, member_seed
+from .track import Track
+
+Callback = Callable[["EnsembleManager"], Any]
+_MOST_AHEAD = 32
+_ROUND_SECONDS = 0.25
+_FIELDS = ("gen", "nevals", "members", "error")
+
+
+class EnsembleManager:
+    """Evolves populations side by side, and predicts with the weighted mean of their champions.
+
+    Parameters
+    ----------
+    X, y : array-like
+        The training rows and their target.
+    seed : int, optional
+        One seed gives one model. The global generators are left as they were.
+    sample_weight : array-like, optional
+        How much each row counts.
+    cache_bytes : int
+        Each population's budget for cached outputs. It changes the speed, never a result.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        seed: int | None = None,
+        *,
+        sample_weight: Any = None,
+        cache_bytes: int = CACHE_BYTES,
+    ) -> None:
+        check_count("cache_bytes", cache_bytes, 0)
+        if seed is not None:
+            check_count("seed", seed, 0)
+        entropy = secrets.randbits(64) if seed is None else int(seed)
+        self._state = State(
+            Data(X, y, sample_weight), int(cache_bytes), entropy, generator(entropy)
+        )
+        self._evolving = self._stopped = False
+        self._seconds_a_generation = 0.0
+        self._frozen: tuple[list, Program] | None = None
+
+    @property
+    def generation(self) -> int:
+        """The last whole generation."""
+        return self._state.generation
+
+    @property
+    def prunings(self) -> list[Pruning]:
+        return self._state.prunings
+
+    @property
+    def logbook(self) -> tools.Logbook:
+        return self._state.logbook
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """For callbacks to draw from. Checkpoints hold its state."""
+        return self._state.rng
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        """The living populations, in the order of adding."""
+        return tuple(self._state.members)
+
+    @property
+    def y(self) -> np.ndarray:
+        return _read_only(self._state.data.y)
+
+    @property
+    def sample_weight(self) -> np.ndarray:
+        return _read_only(self._state.data.weights)
+
+    def add(
+        self,
+        toolbox: Any,
+        pset: Any = None,
+        count: int = 1,
+        size: int = 200,
+        cxpb: float = 0.6,
+        mutpb: float = 0.3,
+        elite: int = 1,
+        variation: Any = algorithms.varOr,
+        sample: Any = "bootstrap",
+    ) -> list[Member]:
+        """Add populations that evolve as a toolbox now says, and return them.
+
+        Parameters
+        ----------
+        toolbox : deap.base.Toolbox
+            With `population`, `select`, `mate` and `mutate`. Without an `evaluate`, the fitness is
+            the root mean squared error on the population's sample.
+        pset : primitive set, or the list of them that `gp.compileADF` takes
+            Needed unless the toolbox is one of ours.
+        count, size : int
+            How many populations, and how many individuals in each.
+        cxpb, mutpb : float
+            The chances of crossover and of mutation.
+        elite : int
+            How many of the best always survive.
+        variation : `algorithms.varOr` or `algorithms.varAnd`
+        sample : "bootstrap", "all", a fraction of the rows, or a weight for each row
+        """
+        check_count("count", count, 0)
+        blueprint = Blueprint(toolbox, pset, size, cxpb, mutpb, elite, variation)
+        added = []
+        for index in range(len(self._state.blueprints), len(self._state.blueprints) + count):
+            rows = sampling.draw(self._state.data, sample, generator(self._state.seed, index, 0))
+            started = kinds.start(
+                blueprint, rows, self._state.cache_bytes, member_seed(self._state.seed, index)
+            )
+            added.append(Member(index, *Track.begin(*started)))
+        self._state.blueprints += [blueprint] * count
+        self._state.members += added
+        return added
+
+    def register(self, callback: Callback) -> Callback:
+        """Call a function with this manager after every generation, in the order registered."""
+        if not callable(callback) or isinstance(callback, type):
+            raise TypeError(f"a callback is a function or an instance, not {callback!r}")
+        self._state.callbacks.append(callback)
+        self._state.callbacks_due += self._state.callbacks_due > 0
+        return callback
+
+    def evolve(
+        self, ngen: int, stats: Any = None, halloffame: Any = None, verbose: bool = False
+    ) -> tools.Logbook:
+        """Run `ngen` more generations, or until a callback stops it or all members are frozen.
+
+        `stats`, `halloffame` and `verbose` are as for `eaSimple`, over all living populations.
+        """
+        check_count("ngen", ngen, 0)
+        self._require_members()
+        if self._evolving:
+            raise RuntimeError("a callback cannot call evolve")
+        observed = stats is not None or halloffame is not None
+        self.logbook.header = [*_FIELDS, *getattr(stats, "fields", ())]
+        last, self._evolving, self._stopped = self.generation + ngen, True, False
+        try:
+            self._run_callbacks()
+            if not self.logbook:
+                self._record([member.report for member in self.members], stats, halloffame)
+                self._print(verbose)
+            with tqdm(total=ngen, unit="gen", delay=1, leave=False, disable=verbose or None) as bar:
+                while self.generation < last and not self._stopped:
+                    if all(member.frozen for member in self.members):
+                        break
+                    self._step(1 if observed else last - self.generation, stats, halloffame)
+                    self._run_callbacks()
+                    self._print(verbose)
+                    bar.update()
+        finally:
+            self._evolving = False
+        return self.logbook
+
+    def stop(self) -> None:
+        """End `evolve` once this generation's callbacks have run."""
+        self._stopped = True
+
+    def prune(self, member: Member, into: Member | None = None, reason: str | None = None) -> None:
+        """Remove a member and free its memory. Its weight goes to `into`, or is dropped."""
+        for each in (member, into or member):
+            if each not in self.members:
+                raise ValueError(f"{each!r} is not a living member of this ensemble")
+        if len(self.members) == 1:
+            raise ValueError("the last member cannot be pruned")
+        if into is member:
+            raise ValueError("a member cannot be pruned into itself")
+        if into is not None:
+            into.weight += member.weight
+        self._state.members.remove(member)
+        member.discard()
+        self._frozen = None
+        self.prunings.append(Pruning(self.generation, member.index, into and into.index, reason))
+
+    @property
+    def model(self) -> Model:
+        """The ensemble as it is now, frozen."""
+        self._require_members()
+        for member in self.members:
+            member.take_edits()
+        reports = [member.report for member in self.members]
+        if self._frozen is None or list(map(id, self._frozen[0])) != list(map(id, reports)):
+            self._frozen = reports, Program.join([member.program() for member in self.members])
+        data = self._state.data
+        return Model(self._frozen[1], self._shares(), len(data.columns), data.feature_names)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The weighted mean of the champions' outputs."""
+        return self.model.predict(X)
+
+    def save(self, path: FilePath) -> None:
+        """Write a checkpoint, whole or not at all."""
+        checkpoint.save(path, self._state)
+
+    def restore(self, path: FilePath) -> None:
+        """Go on from a checkpoint. This manager needs the same data, toolboxes and callbacks."""
+        if self._evolving:
+            raise RuntimeError("a callback cannot call restore")
+        checkpoint.restore(path, self._state)
+
+    def _step(self, remaining: int, stats: Any, halloffame: Any) -> None:
+        for member in self.members:
+            member.take_edits()
+        if behind := [member for member in self.members if member.needs_advance()]:
+            count, start = min(remaining, self._reach()), time.perf_counter()
+            for member in behind:
+                member.advance(1 if member.calls_user_operators else count)
+            self._seconds_a_generation = (time.perf_counter() - start) / count
+        active = [member for member in self.members if not member.frozen]
+        changes: list[tuple[Any, dict]] = [(member, member.next_state()) for member in active]
+        changes += [
+            (
+                self._state,
+                {"generation": self.generation + 1, "callbacks_due": len(self._state.callbacks)},
+            )
+        ]
+        set_together(changes)
+        self._record([member.report for member in active], stats, halloffame)
+
+    def _reach(self) -> int:
+        """How far populations may run before they meet. It changes the speed, never a result."""
+        if not all(
+            getattr(callback, "champions_only", False) for callback in self._state.callbacks
+        ):
+            return 1
+        affordable = int(_ROUND_SECONDS / (self._seconds_a_generation + 1e-9))
+        return max(1, min(self.generation // 4, affordable, _MOST_AHEAD))
+
+    def _run_callbacks(self) -> None:
+        if not self._state.callbacks_due:
+            return
+        try:
+            while self._state.callbacks_due:
+                self._state.callbacks_due -= 1
+                # Each has its own stream, so that a run restored between two goes on unchanged.
+                key = f"{self._state.seed} {self.generation} {len(self._state.callbacks) - self._state.callbacks_due}"
+                with seeded_globals(zlib.crc32(key.encode())):
+                    self._state.callbacks[~self._state.callbacks_due](self)
+        finally:
+            if self.logbook and self.logbook[-1]["gen"] == self.generation:
+                self.logbook[-1].update(self._summary())
+
+    def _record(self, reports: list, stats: Any, halloffame: Any) -> None:
+        extra = {}
+        if stats is not None or halloffame is not None:
+            everyone = [each for member in self.members for each in member.individuals()]
+            if halloffame is not None:
+                halloffame.update(everyone)
+            extra = stats.compile(everyone) if stats is not None else {}
+        nevals = sum(report.evaluations for report in reports)
+        self.logbook.record(**{"gen": self.generation, "nevals": nevals} | self._summary() | extra)
+
+    def _summary(self) -> dict[str, Any]:
+        total = sum(member.weight for member in self.members) or np.nan
+        outputs = sum(member.weight / total * member.semantics for member in self.members)
+        return {"members": len(self.members), "error": self._state.data.error(outputs)}
+
+    def _print(self, verbose: bool) -> None:
+        if verbose:
+            print(self.logbook.stream)
+
+    def _shares(self) -> np.ndarray:
+        weights = np.array([member.weight for member in self.members])
+        if not weights.any():
+            raise ValueError("every member's weight is 0")
+        return weights / weights.sum()
+
+    def _require_members(self) -> None:
+        if not self.members:
+            raise ValueError("the manager has no populations; add a toolbox first")
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,50 @@
+"""Everything that a manager knows of its run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from deap import tools
+
+from ..population.blueprint import Blueprint
+from ..population.sample import Data
+from .member import Member
+
+
+class Pruning(NamedTuple):
+    """When a member went, which it was, which took its weight if any did, and why."""
+
+    generation: int
+    member: int
+    into: int | None
+    reason: str | None
+
+    def __str__(self) -> str:
+        fate = "dropped" if self.into is None else f"merged into {self.into}"
+        why = f" ({self.reason})" if self.reason else ""
+        return f"generation {self.generation}: member {self.member} {fate}{why}"
+
+
+@dataclass(eq=False)
+class State:
+    data: Data
+    cache_bytes: int
+    seed: int
+    rng: np.random.Generator
+    generation: int = 0
+    blueprints: list[Blueprint] = field(default_factory=list)  # of every member ever added
+    members: list[Member] = field(default_factory=list)
+    prunings: list[Pruning] = field(default_factory=list)
+    logbook: tools.Logbook = field(default_factory=tools.Logbook)
+    callbacks: list[Callable[[Any], Any]] = field(default_factory=list)
+    callbacks_due: int = 0  # how many of the last have yet to see this generation
+
+
+def generator(seed: int, *key: int) -> np.random.Generator:
+    """One of a seed's independent streams."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def member_seed(seed: int, index: int) -> int:
+    return int(generator(seed, index, 1).integers(2**62))

@@ -1,0 +1,93 @@
+"""A population's course, which may be some generations ahead of its manager."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..model.program import Program
+from ..population import records
+from ..population.population import Champion, Generation, Population
+
+
+class Report(NamedTuple):
+    """What the manager hears of a generation."""
+
+    champion: int  # its key in the track
+    semantics: np.ndarray
+    error: float
+    evaluations: int
+    mean_length: float
+
+
+class Track(NamedTuple):
+    """Every method returns the track to go on with, and its answer. None changes this one."""
+
+    population: Population
+    start: Generation  # any age from this one's to the latest can be reached again
+    latest: Generation
+    champions: dict[int, Champion]
+
+    @classmethod
+    def begin(cls, population: Population, generation: Generation) -> tuple["Track", Report]:
+        track = cls(population, generation, generation, {})
+        return track, track._report(generation)
+
+    def advance(self, count: int, keep: Collection[int]) -> tuple["Track", list[Report]]:
+        """Run more generations, and forget the earlier champions whose keys are not kept."""
+        kept = {key: self.champions[key] for key in sorted(keep)}
+        track = self._replace(start=self.latest, champions=kept)
+        generation, reports = self.latest, []
+        for _ in range(count):
+            generation = self.population.step(generation)
+            reports.append(track._report(generation))
+        return track._replace(latest=generation), reports
+
+    def rewind(self, age: int) -> tuple["Track", None]:
+        generation = self.latest if age == self.latest.age else self.start
+        while generation.age < age:
+            generation = self.population.step(generation)
+        return self._replace(start=generation, latest=generation), None
+
+    def individuals(self) -> tuple["Track", list[Any]]:
+        return self, self.latest.held.cohort.individuals(self.population.kind)
+
+    def replace(self, individuals: Sequence[Any]) -> tuple["Track", Report | None]:
+        """The report is None if they are the individuals that it had."""
+        generation = self.population.replace(self.latest, individuals)
+        track = Track(self.population, generation, generation, dict(self.champions))
+        unchanged = generation.held.roots is self.latest.held.roots
+        return track, None if unchanged else track._report(generation)
+
+    def best(self, key: int) -> tuple["Track", Any]:
+        return self, self.champions[key].held.cohort.individuals(self.population.kind)[0]
+
+    def program(self, key: int) -> tuple["Track", Program]:
+        return self, self.population.kind.program(self.champions[key].held.roots.ids)
+
+    def release(self) -> tuple["Track", None]:
+        self.population.kind.release()
+        return self, None
+
+    def dump(self, keys: Sequence[int]) -> tuple["Track", dict[str, Any]]:
+        champions = [self.latest.champion, *(self.champions[key] for key in keys)]
+        cohorts = [self.latest.held.cohort, *(champion.held.cohort for champion in champions)]
+        return self, records.dump(self.population.kind.graph, cohorts) | {"age": self.latest.age}
+
+    @classmethod
+    def load(cls, population: Population, record: dict[str, Any]) -> tuple["Track", list[Report]]:
+        """With a report for each champion that `dump` was asked for."""
+        cohort, own, *others = records.load(population.kind.graph, record)
+        generation = Generation(int(record["age"]), population.hold(cohort), population.crown(own))
+        track = cls(population, generation, generation, {})
+        return track, [
+            track._report(generation._replace(champion=population.crown(other))) for other in others
+        ]
+
+    def _report(self, generation: Generation) -> Report:
+        """Only for a track that nobody else has yet."""
+        champion, key = generation.champion, next(reversed(self.champions), -1) + 1
+        self.champions[key] = champion
+        lengths = self.population.kind.lengths(generation.held.roots.ids)
+        mean_length = int(lengths.sum()) / len(lengths)
+        return Report(key, champion.semantics, champion.error, generation.evaluations, mean_length)

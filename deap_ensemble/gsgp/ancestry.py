@@ -1,0 +1,181 @@
+"""The table in which geometric semantic individuals record where they come from."""
+
+import random
+import weakref
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from ..engine.graph import PAIR, Fragment, Graph, Roots
+from ..engine.rng import stream
+from ..engine.symbols import Symbol
+from ..engine.trees import Growth
+from ..model import inputs
+from ..model.program import Program, batches
+from ..population.kind import FitnessMin
+from ..population.language import Language
+
+POOL_SIZE = 1000
+_POOL_GROWTH = Growth(lowest=6, highest=6, full_share=0.0, first_leaf_depth=1, leaf_chance=0.5)
+_OPERATIONS = ("logistic", "blend", "shift", "squash", "step")
+
+
+class Ancestry:
+    """A graph in which a child is one node above its parents and its random trees."""
+
+    def __init__(self, language: Language) -> None:
+        if len(language.psets) > 1:
+            raise ValueError("GSGP takes one primitive set, without ADFs")
+        self.language = language
+        self.seed: int | None = None  # of the pool
+        self.graph = Graph([*language.symbols, *map(Symbol.of, _OPERATIONS), PAIR])
+        self.symbol = {name: len(language.symbols) + k for k, name in enumerate(_OPERATIONS)}
+        self.bound: Any = None  # a weak reference to the kind that evaluates it, if one does
+        self._pool: Roots | None = None
+        self._parcel: Any = None
+
+    @property
+    def kind(self) -> Any:
+        kind = self.bound and self.bound()
+        if kind is None:
+            raise ValueError(
+                "this individual is not bound to data: evaluate it with the evaluate of "
+                "gsgp.toolbox(pset, X, y) first"
+            )
+        return kind
+
+    def bind(self, kind: Any) -> None:
+        self.bound = weakref.ref(kind)
+
+    @property
+    def pool(self) -> np.ndarray:
+        """Random trees, each under the logistic function."""
+        if self._pool is None:
+            if self.seed is None:
+                self.seed = random.getrandbits(32)
+            types = np.zeros(POOL_SIZE, np.int64)
+            trees = self.language.grow(self.graph, _POOL_GROWTH, types, stream(self.seed, -1))
+            self._pool = Roots(self.graph, self.logistic(trees))
+        return self._pool.ids
+
+    def logistic(self, trees: np.ndarray) -> np.ndarray:
+        return self.graph.add(self.symbol["logistic"], trees)
+
+    def blend(self, masks: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return self.graph.add(self.symbol["blend"], masks, one, other)
+
+    def shift(self, parents: np.ndarray, up: np.ndarray, down: np.ndarray, steps: Any) -> Any:
+        return self.graph.add(self.symbol["shift"], parents, up, down, value=steps)
+
+    def admit(self, individuals: Sequence[Any]) -> np.ndarray:
+        """The nodes of trees or GSGP individuals, copied in with their ancestors if need be."""
+        genes = np.empty(len(individuals), np.int64)
+        groups: dict[Ancestry | None, list[int]] = {}
+        for i, individual in enumerate(individuals):
+            groups.setdefault(getattr(individual, "ancestry", None), []).append(i)
+        for origin, places in groups.items():
+            group = [individuals[i] for i in places]
+            if origin is None:
+                genes[places] = self.language.encode(self.graph, group)
+                continue
+            ids = np.concatenate([individual.root.ids for individual in group])
+            genes[places] = ids if origin is self else self.graph.adopt(origin.graph, ids)
+        return genes
+
+    def parcel(self, node: int) -> "_Parcel":
+        """What pickled individuals carry. A pickler keeps it alive, and so writes it only once."""
+        parcel = self._parcel and self._parcel()
+        if parcel is None or parcel.table is not self.graph.table or node not in parcel.rows:
+            living = [roots.ids for roots in self.graph.roots if roots is not self._pool]
+            parcel = _Parcel(self, np.concatenate(living))
+            self._parcel = weakref.ref(parcel)
+        return parcel
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"bound": None, "_parcel": None}
+
+
+class _Parcel:
+    """The living and their ancestors, without training rows; unpickled, it is an `Ancestry`."""
+
+    def __init__(self, ancestry: Ancestry, living: np.ndarray) -> None:
+        self.ancestry, self.table = ancestry, ancestry.graph.table
+        self.fragment, rows = ancestry.graph.extract(living)
+        self.rows = dict(zip(living.tolist(), rows.tolist(), strict=True))
+
+    def __reduce__(self) -> tuple:
+        pset = cloudpickle.dumps(self.ancestry.language.pset)  # primitives are often lambdas
+        return _unpack, (pset, self.ancestry.seed, self.fragment)
+
+
+def _unpack(pset: bytes, seed: int | None, fragment: Fragment) -> Ancestry:
+    ancestry = Ancestry(Language(cloudpickle.loads(pset)))
+    ancestry.seed = seed
+    ancestry.graph.absorb(fragment)
+    return ancestry
+
+
+class Individual:
+    """A geometric semantic individual: one row of an ancestry table, which its clones share."""
+
+    __slots__ = ("__dict__", "ancestry", "root")
+
+    def __init__(self, ancestry: Ancestry, node: int) -> None:
+        self.fitness = FitnessMin()
+        self.become(ancestry, node)
+
+    def become(self, ancestry: Ancestry, node: int) -> None:
+        self.ancestry, self.root = ancestry, Roots(ancestry.graph, np.array([node], np.int64))
+
+    @property
+    def semantics(self) -> np.ndarray:
+        """Its cached outputs on the training rows."""
+        return self.ancestry.kind.outputs(self.root.ids)[0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Its outputs on any rows. Each ancestor is computed once."""
+        X = inputs.features(X, self.ancestry.language.n_features)
+        program = Program.of(self.ancestry.graph, self.root.ids)
+        return np.concatenate([program.outputs(rows)[0] for rows in batches(X)])
+
+    @property
+    def height(self) -> int:
+        return int(self.ancestry.graph.heights(self.root.ids)[0])
+
+    def __len__(self) -> int:
+        """The nodes that it would have as a tree, up to 2**52."""
+        return int(self.ancestry.graph.lengths(self.root.ids)[0])
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Individual):
+            return NotImplemented
+        if self.ancestry is other.ancestry:
+            return bool(self.root.ids[0] == other.root.ids[0])
+        if (len(self), self.height) != (len(other), other.height):
+            return False
+        graph = Graph(self.ancestry.graph.symbols)  # equal trees become one node
+        try:
+            ours, theirs = (
+                graph.adopt(each.ancestry.graph, each.root.ids) for each in (self, other)
+            )
+        except ValueError:
+            return False
+        return bool(ours == theirs)
+
+    def __deepcopy__(self, memo: dict) -> "Individual":
+        clone = Individual.__new__(type(self))
+        clone.ancestry, clone.root = self.ancestry, self.root
+        vars(clone).update({name: deepcopy(value, memo) for name, value in vars(self).items()})
+        return clone
+
+    def __reduce__(self) -> tuple:
+        node = int(self.root.ids[0])
+        parcel = self.ancestry.parcel(node)
+        return Individual, (parcel, parcel.rows[node]), vars(self)
+
+    def __repr__(self) -> str:
+        count = len(self.ancestry.graph.extract(self.root.ids)[0].symbols)
+        return f"<GSGP individual of {count:,} distinct nodes, height {self.height:,}>"

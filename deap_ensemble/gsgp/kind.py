@@ -1,0 +1,61 @@
+"""Populations of geometric semantic individuals."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine.evaluator import RootEvaluator
+from ..population.kind import FitnessMin, Kind
+from ..population.language import Language
+from ..population.operators import Operator, stand_in
+from ..population.sample import Sample
+from . import operators
+from .ancestry import Ancestry, Individual
+
+_CROSSOVERS = {operators.cxGeometric: operators.compiled_crossover}
+_MUTATIONS = {operators.mutGeometric: operators.compiled_mutation}
+
+
+class Geometric(Kind):
+    name = "GSGP"
+
+    def __init__(
+        self, language: Language, sample: Sample, cache_bytes: int, example: Any = None
+    ) -> None:
+        super().__init__(language, sample)
+        self.ancestry = Ancestry(language)
+        self.ancestry.bind(self)
+        self.graph = self.ancestry.graph
+        self.fitness_class = FitnessMin if example is None else type(example.fitness)
+        # Any ancestor may turn out to be a champion's, and those need all rows.
+        self.on_sample = self.on_all_rows = RootEvaluator(self.graph, sample.all_rows, cache_bytes)
+        self._pool_is_cached = False
+
+    def seed(self, seed: int) -> None:
+        self.ancestry.seed = seed
+
+    def pool(self) -> np.ndarray:
+        """The random trees, with as many of their outputs cached as the budget allows."""
+        pool = self.ancestry.pool
+        if not self._pool_is_cached:
+            self.on_sample.errors(pool[: self.on_sample.budget // self.sample.data.y.nbytes])
+            self._pool_is_cached = True
+        return pool
+
+    def encode(self, individuals: Sequence[Any]) -> np.ndarray:
+        return self.ancestry.admit(individuals)
+
+    def decode(self, genes: np.ndarray) -> list[Any]:
+        individuals = [Individual(self.ancestry, gene) for gene in genes.tolist()]
+        for individual in individuals:
+            individual.fitness = self.fitness_class()
+        return individuals
+
+    def compile(self, role: str, operator: Operator) -> Callable[..., Any]:
+        known: Any = _CROSSOVERS if role == "mate" else _MUTATIONS
+        return stand_in(operator, known, self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _pool_is_cached=False)
+        self.ancestry.bind(self)

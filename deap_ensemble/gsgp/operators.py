@@ -1,0 +1,72 @@
+"""The published geometric semantic operators, in DEAP's style and over many genes at once."""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..engine.rng import integers, uniforms
+from .ancestry import POOL_SIZE, Ancestry, Individual
+
+
+def ancestry_of(individual: Any) -> Ancestry:
+    if not isinstance(individual, Individual):
+        raise TypeError(
+            f"geometric semantic operators take GSGP individuals, not {type(individual).__name__}; "
+            "make the population with gsgp.toolbox"
+        )
+    return individual.ancestry
+
+
+def _random_mask(ancestry: Ancestry, expr: Callable[[], list] | None) -> np.ndarray:
+    if expr is None:
+        return ancestry.pool[[random.randrange(POOL_SIZE)]]
+    return ancestry.logistic(ancestry.admit([expr()]))
+
+
+def cxGeometric(
+    ind1: Individual, ind2: Individual, expr: Callable[[], list] | None = None
+) -> tuple[Individual, Individual]:
+    """Make `s(R) * P1 + (1 - s(R)) * P2`, and the same with the parents swapped, in place.
+
+    `s` is the logistic function. The tree `R` is `expr()`, or by default one of a pool of 1,000
+    Grow trees of depth up to 6.
+    """
+    ancestry, _ = ancestry_of(ind1), ancestry_of(ind2)
+    parents = ancestry.admit([ind1, ind2])
+    one, other = ancestry.blend(_random_mask(ancestry, expr).repeat(2), parents, parents[::-1])
+    ind1.become(ancestry, one)
+    ind2.become(ancestry, other)
+    return ind1, ind2
+
+
+def mutGeometric(
+    individual: Individual, ms: float | None = None, expr: Callable[[], list] | None = None
+) -> tuple[Individual]:
+    """Make `P + ms * (s(R1) - s(R2))` in place, with `s` and each `R` as in `cxGeometric`.
+
+    By default the step `ms` is uniform on (0, 1).
+    """
+    ancestry = ancestry_of(individual)
+    up, down = _random_mask(ancestry, expr), _random_mask(ancestry, expr)
+    (child,) = ancestry.shift(individual.root.ids, up, down, random.random() if ms is None else ms)
+    individual.become(ancestry, child)
+    return (individual,)
+
+
+def compiled_crossover(kind: Any) -> Callable[..., list[np.ndarray]]:
+    def mate(one: np.ndarray, other: np.ndarray, both: bool, rng: np.ndarray) -> list[np.ndarray]:
+        masks = kind.pool()[integers(rng, POOL_SIZE, len(one))]
+        orders = ((one, other), (other, one))[: 1 + both]
+        return [kind.ancestry.blend(masks, *parents) for parents in orders]
+
+    return mate
+
+
+def compiled_mutation(kind: Any, ms: float | None = None) -> Callable[..., np.ndarray]:
+    def mutate(genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        up, down = kind.pool()[integers(rng, POOL_SIZE, 2 * len(genes))].reshape(2, -1)
+        return kind.ancestry.shift(genes, up, down, uniforms(rng, len(genes)) if ms is None else ms)
+
+    return mutate

@@ -1,0 +1,34 @@
+"""Starting a population of whichever kind a toolbox makes."""
+
+from typing import Any
+
+from . import gsgp
+from .gsgp.kind import Geometric
+from .population.blueprint import Blueprint
+from .population.population import Generation, Population
+from .population.sample import Sample
+from .population.scoring import with_sample
+from .population.standalone import check_arguments
+from .stgp.adf import Branches
+from .stgp.kind import Trees
+
+
+def start(
+    blueprint: Blueprint, sample: Sample, cache_bytes: int, seed: int
+) -> tuple[Population, Generation]:
+    """A population and its generation 0."""
+    language = blueprint.language
+    check_arguments(language, sample.data)
+    with language.repeatable(seed % 2**32):
+        individuals = list(with_sample(blueprint.toolbox.population, sample)(n=blueprint.size))
+    if not individuals or not all(hasattr(individual, "fitness") for individual in individuals):
+        raise TypeError("toolbox.population must make individuals that have a DEAP fitness")
+    example: Any = next((i for i in individuals if isinstance(i, gsgp.Individual)), individuals[0])
+    if isinstance(example, gsgp.Individual):
+        kind_class: Any = Geometric
+    else:
+        kind_class = Branches if len(language.psets) > 1 else Trees
+    kind = kind_class(language, sample, cache_bytes, example)
+    kind.seed(seed)
+    population = Population(blueprint, kind, example.fitness.weights, seed)
+    return population, population.first(individuals)

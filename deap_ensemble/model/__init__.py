@@ -1,0 +1,1 @@
+"""Frozen predictors and their files. They need no population, toolbox or training row."""

@@ -1,0 +1,62 @@
+"""Trees frozen into straight-line code."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine import planning
+from ..engine.graph import Graph
+from ..engine.symbols import CALL, EMIT, Symbol
+from ..engine.tape import Rows, Tape, as_columns
+
+_ROWS_AT_ONCE = 8192
+_NOTHING = np.empty((0, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Instructions that compute each distinct node once, and deliver some outputs."""
+
+    instructions: np.ndarray
+    scratch_rows: int
+    n_outputs: int
+    functions: tuple[Symbol, ...] = ()  # the Python functions that it calls
+
+    @classmethod
+    def of(cls, graph: Graph, roots: np.ndarray) -> "Program":
+        instructions, scratch_rows = planning.uncached_tape(graph.table, graph.recipes, roots)
+        calls = instructions["code"] == CALL
+        called, instructions["value"][calls] = np.unique(
+            instructions["value"][calls], return_inverse=True
+        )
+        functions = tuple(graph.symbols[int(symbol)] for symbol in called)
+        return cls(instructions, scratch_rows, len(roots), functions)
+
+    @classmethod
+    def join(cls, programs: Sequence["Program"]) -> "Program":
+        """One program with the outputs of several, in order."""
+        parts, n_outputs, functions = [], 0, list[Symbol]()
+        for program in programs:
+            part = program.instructions.copy()
+            part["out"][part["code"] == EMIT] += n_outputs
+            part["value"][part["code"] == CALL] += len(functions)
+            parts.append(part)
+            n_outputs += program.n_outputs
+            functions += program.functions
+        scratch_rows = max(program.scratch_rows for program in programs)
+        return cls(
+            np.concatenate(parts, dtype=parts[0].dtype), scratch_rows, n_outputs, (*functions,)
+        )
+
+    def outputs(self, X: np.ndarray) -> np.ndarray:
+        """One vector an output."""
+        outputs, unused = np.empty((self.n_outputs, len(X))), np.empty(len(X))
+        tape = Tape(self.instructions, self.scratch_rows, self.functions)
+        tape.run(Rows(as_columns(X), unused, unused), _NOTHING, unused, outputs)
+        return outputs
+
+
+def batches(X: np.ndarray) -> Iterator[np.ndarray]:
+    """A few rows at a time, so that working memory does not grow with the rows."""
+    return (X[start : start + _ROWS_AT_ONCE] for start in range(0, len(X), _ROWS_AT_ONCE))

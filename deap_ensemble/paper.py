@@ -1,0 +1,93 @@
+"""The published settings of the pruned mixed ensemble. docs/methods.md lists them."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from deap import base, gp, tools
+
+from . import gsgp, pruning, stgp
+from .engine.operations import Operation
+from .ensemble.manager import Callback, EnsembleManager
+from .model import inputs
+from .population.blueprint import check_count
+from .population.primitives import arithmetic
+
+__all__ = ["METHODS", "gsgp_toolbox", "manager", "primitive_set", "stgp_toolbox"]
+
+_RULES: dict[str, Callable[[], Callback] | None] = {
+    "standard": None,
+    "random": pruning.Random,
+    "half": pruning.Half,
+    "correlation": pruning.Correlation,
+    "prob-correlation": partial(pruning.Correlation, probabilistic=True),
+    "entropy": pruning.Entropy,
+    "prob-entropy": partial(pruning.Entropy, probabilistic=True),
+}
+METHODS = tuple(_RULES)
+_DEPTH = 6
+
+
+def primitive_set(n_features: int) -> gp.PrimitiveSet:
+    """`add`, `sub`, `mul`, and a `div` for which `x / 0` is 1. No constants."""
+    pset = arithmetic(n_features)
+    pset.addPrimitive(Operation("divide_or_one"), 2, "div")
+    return pset
+
+
+def stgp_toolbox(pset: Any, max_height: int | None = None) -> base.Toolbox:
+    """Ramped half-and-half, tournaments of 4, subtree crossover and Grow subtree mutation."""
+    depth = _DEPTH
+    if max_height is not None:
+        check_count("max_height", max_height, 1)
+        depth = min(depth, max_height)
+    box = base.Toolbox()
+    box.pset = pset
+    box.register("expr", stgp.genRamped, pset=pset, min_=1, max_=depth)
+    box.register("individual", tools.initIterate, stgp.Individual, box.expr)
+    box.register("population", tools.initRepeat, list, box.individual)
+    box.register("select", tools.selTournament, tournsize=4)
+    box.register("mate", gp.cxOnePoint)
+    box.register("expr_mut", stgp.genGrow, min_=depth, max_=depth)
+    box.register("mutate", gp.mutUniform, expr=box.expr_mut, pset=pset)
+    if max_height is not None:
+        for role in ("mate", "mutate"):
+            box.decorate(role, gp.staticLimit(attrgetter("height"), max_height))
+    return box
+
+
+def gsgp_toolbox(pset: Any, X: Any = None, y: Any = None) -> base.Toolbox:
+    """Ramped half-and-half, tournaments of 4, `cxGeometric` and `mutGeometric`."""
+    box = gsgp.toolbox(pset, X, y)
+    box.register("expr", stgp.genRamped, pset=pset, min_=1, max_=_DEPTH)
+    for role in ("individual", "population"):
+        box.register(role, getattr(box, role), expr=box.expr)
+    box.register("mutate", gsgp.mutGeometric)
+    return box
+
+
+def manager(
+    X: Any,
+    y: Any,
+    method: str,
+    seed: int | None = 0,
+    n_stgp: int = 10,
+    n_gsgp: int = 10,
+    max_height: int | None = None,
+) -> EnsembleManager:
+    """A manager with the published settings, ready for `evolve(1000)`.
+
+    `method` is one of `METHODS`. The paper has no height limit.
+    """
+    if method not in _RULES:
+        raise ValueError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+    ensemble = EnsembleManager(X, y, seed)
+    pset = primitive_set(inputs.features(X).shape[1])
+    ensemble.add(stgp_toolbox(pset, max_height), count=n_stgp)
+    ensemble.add(gsgp_toolbox(pset), count=n_gsgp)
+    if method == "half":
+        pruning.Half()(ensemble)  # from the start
+    elif rule := _RULES[method]:
+        ensemble.register(rule())
+    return ensemble

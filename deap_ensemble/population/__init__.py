@@ -1,0 +1,1 @@
+"""What every kind of population shares: reading a toolbox, and the generation loop."""

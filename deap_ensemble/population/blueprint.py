@@ -1,0 +1,65 @@
+"""A toolbox and its settings, checked."""
+
+import copy
+from numbers import Integral, Real
+from typing import Any
+
+from deap import algorithms
+
+from . import variation
+from .language import Language
+from .operators import describe
+
+_SCHEMES = {"varOr": variation.var_or, "varAnd": variation.var_and}
+_ROLES = ("population", "select", "mate", "mutate", "tune", "evaluate")
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def check_probability(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value!r}")
+
+
+class Blueprint:
+    """How a population evolves. Later changes to the toolbox do not reach it."""
+
+    def __init__(
+        self, toolbox: Any, pset: Any, size: int, cxpb: float, mutpb: float, elite: int, scheme: Any
+    ) -> None:
+        check_count("size", size, 1)
+        check_count("elite", elite, 0)
+        check_probability("cxpb", cxpb)
+        check_probability("mutpb", mutpb)
+        if elite >= size:
+            raise ValueError(f"elite ({elite}) must be less than size ({size})")
+        if scheme in (algorithms.varOr, algorithms.varAnd):
+            scheme = scheme.__name__
+        if scheme not in _SCHEMES:
+            raise ValueError(f"variation must be DEAP's varOr or varAnd, not {scheme!r}")
+        if scheme == "varOr" and cxpb + mutpb > 1 + 1e-12:
+            raise ValueError(f"under varOr, cxpb + mutpb must be at most 1, not {cxpb + mutpb}")
+        for role, needed in (("population", 1), ("select", 1), ("mate", cxpb), ("mutate", mutpb)):
+            if needed and not hasattr(toolbox, role):
+                raise ValueError(f"the toolbox has no {role!r}; register one")
+        pset = getattr(toolbox, "pset", None) if pset is None else pset
+        if pset is None:
+            raise ValueError(
+                "pass the primitive set of a hand-built toolbox: add(toolbox, pset=pset)"
+            )
+        self.toolbox = copy.copy(toolbox)
+        self.language = Language(pset)
+        self.size, self.elite = int(size), int(elite)
+        self.cxpb, self.mutpb = float(cxpb), float(mutpb)
+        self.vary = _SCHEMES[scheme]
+
+    def describe(self) -> dict[str, str]:
+        """What must be the same for a checkpoint to go on as the saved run would have."""
+        parts = {name: getattr(self, name) for name in ("size", "cxpb", "mutpb", "elite")}
+        parts |= {"variation": self.vary}
+        parts |= {role: getattr(self.toolbox, role, None) for role in _ROLES}
+        parts |= {node.name: node.func for node in self.language.ephemerals.values()}
+        return {name: describe(part) for name, part in parts.items()}

@@ -1,0 +1,82 @@
+"""What the generation loop asks of a representation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from deap import base
+
+from ..engine.evaluator import Evaluator
+from ..engine.graph import Graph
+from ..engine.symbols import Symbol
+from ..model.program import Program
+from .language import Language
+from .operators import Limit, Operator
+from .sample import Sample
+
+CACHE_BYTES = 64 * 2**20
+
+
+class FitnessMin(base.Fitness):
+    weights = (-1.0,)
+
+
+class Kind(ABC):
+    """One population's individuals as genes: each gene is the number of a node in `graph`."""
+
+    name: str
+    guard = Limit()  # no child may pass this, whatever the toolbox says
+    extra_symbols: tuple[Symbol, ...] = ()  # beyond the primitive set's
+    graph: Graph
+    on_sample: Evaluator
+    on_all_rows: Evaluator
+
+    def __init__(self, language: Language, sample: Sample) -> None:
+        self.language = language
+        self.sample = sample
+
+    @abstractmethod
+    def encode(self, individuals: Sequence[Any]) -> np.ndarray:
+        """The genes of DEAP individuals. Equal individuals get equal genes."""
+
+    @abstractmethod
+    def decode(self, genes: np.ndarray) -> list[Any]:
+        """New DEAP individuals, with no fitness yet."""
+
+    @abstractmethod
+    def compile(self, role: str, operator: Operator) -> Callable[..., Any]:
+        """An operator over many genes at once; raises `Unknown` if there is none.
+
+        It is `(genes, mates, both, rng) -> first children[, second children]` in the role "mate",
+        and `(genes, rng) -> genes` in the others.
+        """
+
+    def seed(self, seed: int) -> None:  # noqa: B027
+        """Fix whatever is drawn once for the whole run."""
+
+    def adapt(self, role: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The user's operator as the loop should call it."""
+        return function
+
+    def roots(self, genes: np.ndarray) -> np.ndarray:
+        """The nodes that compute the genes' outputs."""
+        return genes
+
+    def lengths(self, genes: np.ndarray) -> np.ndarray:
+        """What `len` gives for the individuals."""
+        return self.graph.lengths(genes)
+
+    def errors(self, genes: np.ndarray) -> np.ndarray:
+        return self.on_sample.errors(self.roots(genes))
+
+    def outputs(self, genes: np.ndarray) -> np.ndarray:
+        """On all training rows."""
+        return self.on_all_rows.outputs(self.roots(genes))
+
+    def program(self, genes: np.ndarray) -> Program:
+        return Program.of(self.graph, self.roots(genes))
+
+    def release(self) -> None:
+        self.on_sample.clear()
+        self.on_all_rows.clear()

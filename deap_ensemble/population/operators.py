@@ -1,0 +1,82 @@
+"""Finding out what is registered in a toolbox."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from deap import gp
+
+UNLIMITED = 2**62
+_LIMIT_WRAPPER = gp.staticLimit(len, 0)(len).__code__
+
+
+class Unknown(Exception):
+    """Says why the engine cannot stand in for an operator."""
+
+
+class Limit(NamedTuple):
+    height: int = UNLIMITED
+    length: int = UNLIMITED
+
+
+class Operator(NamedTuple):
+    """A registered function, with its bound arguments and its `staticLimit`s, innermost first."""
+
+    function: Any
+    args: tuple
+    keywords: dict[str, Any]
+    limits: tuple[Limit, ...]
+
+    @property
+    def name(self) -> str:
+        code = getattr(self.function, "__code__", None)  # a wrapper borrows the __name__
+        return getattr(code, "co_qualname", None) or type(self.function).__name__
+
+
+def unwrap(function: Any) -> Operator:
+    args, keywords, limits = (), dict[str, Any](), tuple[Limit, ...]()
+    while True:
+        if isinstance(function, partial):
+            args, keywords = function.args + args, function.keywords | keywords
+            function = function.func
+        elif limit := _static_limit(function):
+            function, limits = function.__wrapped__, (limit, *limits)
+        else:
+            return Operator(function, args, keywords, limits)
+
+
+def _static_limit(function: Any) -> Limit | None:
+    if getattr(function, "__code__", None) is not _LIMIT_WRAPPER:
+        return None
+    cells = inspect.getclosurevars(function).nonlocals
+    key, most = cells["key"], int(min(cells["max_value"], UNLIMITED))
+    if key is len:
+        return Limit(length=most)
+    return Limit(height=most) if repr(key) == repr(attrgetter("height")) else None
+
+
+def stand_in(operator: Operator, known: Mapping[Any, Callable[..., Any]], *context: Any) -> Any:
+    """Build the engine's version of an operator, from the builder that `known` has for it."""
+    build = next((b for function, b in known.items() if function is operator.function), None)
+    if build is None:
+        raise Unknown(f"{operator.name} is not an operator that the engine knows")
+    if operator.args:
+        raise Unknown(f"{operator.name} has arguments bound by position")
+    try:
+        inspect.signature(build).bind(*context, **operator.keywords)
+    except TypeError as error:
+        raise Unknown(f"{operator.name}: {error}") from None
+    return build(*context, **operator.keywords)
+
+
+def describe(value: Any) -> str:
+    """Text that differs between operators or settings, but not between processes."""
+    if callable(value) and not isinstance(value, type):
+        operator = unwrap(value)
+        arguments = [*map(describe, operator.args)]
+        arguments += [f"{name}={describe(v)}" for name, v in sorted(operator.keywords.items())]
+        name = getattr(operator.function, "__name__", operator.name)
+        return f"{name}({', '.join(arguments)})" + "".join(f" {x}" for x in operator.limits)
+    return repr(value) if isinstance(value, int | float | str | None) else type(value).__name__

@@ -1,0 +1,130 @@
+"""The generation loop: select, vary, evaluate, keep the elite."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.graph import Roots
+from ..engine.rng import stream
+from . import randomness, variation
+from .blueprint import Blueprint
+from .cohort import Cohort
+from .kind import Kind
+from .selection import ranking
+from .stages import Stages
+
+
+class Held(NamedTuple):
+    """A cohort that outlasts the graph's collections."""
+
+    roots: Roots
+    scores: np.ndarray
+    attributes: np.ndarray
+
+    @property
+    def cohort(self) -> Cohort:
+        return Cohort(self.roots.ids, self.scores, self.attributes)
+
+
+class Champion(NamedTuple):
+    held: Held
+    semantics: np.ndarray
+    error: float
+
+
+class Generation(NamedTuple):
+    """A population at one age. It never changes, so an interrupted step loses nothing."""
+
+    age: int
+    held: Held
+    champion: Champion
+    evaluations: int = 0
+
+
+class Population:
+    """Makes each generation from the last. The result depends on that, the seed and nothing else."""
+
+    def __init__(
+        self, blueprint: Blueprint, kind: Kind, weights: Sequence[float], seed: int
+    ) -> None:
+        self.blueprint, self.kind, self.seed = blueprint, kind, seed
+        self.weights = tuple(weights)
+        self.stages = Stages(blueprint, kind, weights)
+
+    def first(self, individuals: Sequence[Any]) -> Generation:
+        rng = stream(self.seed, 0)
+        with self._python_ready(rng):
+            cohort = Cohort.of(self.kind, individuals, len(self.weights))
+            self._tune(cohort, rng)
+            return self._finish(0, cohort, None)
+
+    def step(self, last: Generation) -> Generation:
+        plan, stages = self.blueprint, self.stages
+        rng = stream(self.seed, 2 * last.age + 2)
+        self.kind.graph.tidy()
+        cohort = last.held.cohort
+        size = len(cohort.genes)
+        elite = cohort.take(ranking(stages.scoring.merit(cohort))[: plan.elite])
+        count = size - len(elite.genes)
+        with self._python_ready(rng):
+            pool = stages.select(cohort, count or 1, rng)
+            young = plan.vary(pool, count, stages.mate, stages.mutate, plan.cxpb, plan.mutpb, rng)
+            self._tune(young, rng)
+            return self._finish(last.age + 1, Cohort.join(elite, young), last.champion)
+
+    def replace(self, last: Generation, individuals: Sequence[Any]) -> Generation:
+        """The same age with other individuals. Those that it did not have are evaluated."""
+        if not individuals:
+            raise ValueError("a population needs at least one individual; prune the member instead")
+        cohort, old = Cohort.of(self.kind, individuals, len(self.weights)), last.held.cohort
+        if np.array_equal(cohort.genes, old.genes):
+            return last._replace(held=last.held._replace(attributes=cohort.attributes))
+        places = {gene: i for i, gene in enumerate(old.genes.tolist())}
+        for i, gene in enumerate(cohort.genes.tolist()):
+            if gene in places:
+                cohort.scores[i] = old.scores[places[gene]]
+        with self._python_ready(stream(self.seed, 2 * last.age + 1)):
+            return self._finish(last.age, cohort, last.champion)
+
+    def hold(self, cohort: Cohort) -> Held:
+        return Held(Roots(self.kind.graph, cohort.genes), cohort.scores, cohort.attributes)
+
+    def crown(self, cohort: Cohort) -> Champion:
+        """A cohort of one as a champion."""
+        (semantics,) = self.kind.outputs(cohort.genes)
+        error = self.kind.sample.data.error(semantics)
+        semantics.flags.writeable = False
+        return Champion(self.hold(cohort), semantics, error)
+
+    def _tune(self, cohort: Cohort, rng: np.ndarray) -> None:
+        if self.stages.tune is not None:
+            variation.apply(self.stages.tune, cohort, np.isnan(cohort.scores[:, 0]), rng)
+
+    def _finish(self, age: int, cohort: Cohort, previous: Champion | None) -> Generation:
+        (new,) = np.isnan(cohort.scores[:, 0]).nonzero()
+        if len(new):
+            cohort.put(new, self.stages.scoring.evaluate(cohort.take(new)))
+        return Generation(age, self.hold(cohort), self._champion(cohort, previous), len(new))
+
+    def _champion(self, cohort: Cohort, previous: Champion | None) -> Champion:
+        """The fittest that is finite on every training row, in its sample or not."""
+        for i in ranking(self.stages.scoring.merit(cohort)):
+            best = cohort.take([i])
+            if previous is not None and best.genes[0] == previous.held.roots.ids[0]:
+                return previous._replace(held=self.hold(best))
+            champion = self.crown(best)
+            if np.isfinite(champion.error):
+                return champion
+        if previous is None:
+            raise ValueError("no individual of the first population is finite on all training rows")
+        return previous
+
+    def _python_ready(self, rng: np.ndarray) -> AbstractContextManager:
+        if not self.stages.reasons:
+            return nullcontext()
+        return self.kind.language.repeatable(randomness.draw_seed(rng))
+
+    def __reduce__(self) -> tuple:
+        return Population, (self.blueprint, self.kind, self.weights, self.seed)

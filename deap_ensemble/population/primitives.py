@@ -1,0 +1,27 @@
+"""The primitive set that we recommend."""
+
+import operator
+import random
+from functools import partial
+
+from deap import gp
+
+from ..engine.operations import Operation
+from .blueprint import check_count
+
+
+def arithmetic(n_features: int) -> gp.PrimitiveSet:
+    """Addition, subtraction and multiplication over `ARG0`, `ARG1` and so on."""
+    check_count("n_features", n_features, 1)
+    pset = gp.PrimitiveSet("MAIN", n_features)
+    for function in (operator.add, operator.sub, operator.mul):
+        pset.addPrimitive(function, 2)
+    return pset
+
+
+def primitive_set(n_features: int) -> gp.PrimitiveSet:
+    """A plain DEAP primitive set whose functions have no poles and all run compiled."""
+    pset = arithmetic(n_features)
+    pset.addPrimitive(Operation("analytic_quotient"), 2, "aq")
+    pset.addEphemeralConstant("constant", partial(random.uniform, -1, 1))
+    return pset

@@ -1,0 +1,118 @@
+"""Giving individuals their fitness."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .cohort import Cohort, attributes_of
+from .kind import Kind
+from .sample import Sample
+
+
+def _worst_where_nan(scores: np.ndarray) -> np.ndarray:
+    return np.fmax(scores, -np.inf)
+
+
+class Scoring:
+    """The error on the population's sample, so weighted that smaller is fitter."""
+
+    def __init__(self, kind: Kind, weights: Sequence[float]) -> None:
+        self.kind = kind
+        self.weights = np.array(weights, float)
+
+    def evaluate(self, cohort: Cohort) -> Cohort:
+        scores = self.kind.errors(cohort.genes)[:, None] * -abs(self.weights)
+        return cohort._replace(scores=_worst_where_nan(scores))
+
+    def merit(self, cohort: Cohort) -> np.ndarray:
+        """One number each that orders them, higher being better."""
+        return cohort.scores[:, 0].copy()
+
+    def cases(self, cohort: Cohort) -> np.ndarray:
+        """What lexicase selection filters by."""
+        return self._row_scores(cohort)[:, self.kind.sample.rows]
+
+    def _row_scores(self, cohort: Cohort) -> np.ndarray:
+        sample = self.kind.sample
+        errors = np.abs(self.kind.outputs(cohort.genes) - sample.data.y)
+        return _worst_where_nan(np.where(sample.row_weights > 0, -errors, 0.0))
+
+
+class RowScoring(Scoring):
+    """For a fitness with one weight a row: each row's absolute error, 0 if it is left out."""
+
+    def evaluate(self, cohort: Cohort) -> Cohort:
+        return cohort._replace(scores=self._row_scores(cohort) * abs(self.weights))
+
+    def merit(self, cohort: Cohort) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return -((cohort.scores / self.weights) ** 2 * self.kind.sample.row_weights).sum(axis=1)
+
+    def cases(self, cohort: Cohort) -> np.ndarray:
+        return cohort.scores[:, self.kind.sample.rows]
+
+
+class UserScoring(Scoring):
+    """The toolbox's own `evaluate`, through its own `map`."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        weights: Sequence[float],
+        evaluate: Callable,
+        map_: Callable,
+        by_case: bool,
+    ) -> None:
+        super().__init__(kind, weights)
+        self.function = with_sample(evaluate, kind.sample)
+        self.map = map_
+        self.by_case = by_case
+
+    def evaluate(self, cohort: Cohort) -> Cohort:
+        individuals = cohort.individuals(self.kind)
+        scores = np.empty_like(cohort.scores)
+        for i, values in enumerate(self.map(partial(_attempt, self.function), individuals)):
+            if isinstance(values, Exception):
+                if np.isfinite(self.kind.outputs(cohort.genes[i : i + 1])).all():
+                    if not isinstance(values, OverflowError):
+                        raise values  # no primitive did this
+                values = np.full_like(self.weights, np.nan)
+            if np.shape(values) != self.weights.shape:
+                raise ValueError(
+                    f"evaluate must return a tuple of {len(self.weights)}, one value for each "
+                    f"weight of the fitness, not {values!r:.60}"
+                )
+            scores[i] = self.weights * values
+        # It may have changed them in place, as a local search does.
+        genes = self.kind.encode(individuals)
+        return Cohort(genes, _worst_where_nan(scores), attributes_of(individuals))
+
+    def merit(self, cohort: Cohort) -> np.ndarray:
+        if self.by_case or len(self.weights) == 1:
+            with np.errstate(all="ignore"):
+                return _worst_where_nan(cohort.scores.sum(axis=1))
+        return np.unique(cohort.scores, axis=0, return_inverse=True)[1].ravel().astype(float)
+
+    def cases(self, cohort: Cohort) -> np.ndarray:
+        return cohort.scores / abs(self.weights)
+
+
+def _attempt(evaluate: Callable, individual: Any) -> Any:
+    try:
+        return evaluate(individual)
+    except (ArithmeticError, ValueError) as error:
+        return error
+
+
+def with_sample(function: Callable, sample: Sample) -> Callable:
+    """Pass the population's sample to a function that has a free parameter named `sample`."""
+    try:
+        wanted = "sample" in inspect.signature(function).parameters
+    except ValueError:  # a builtin
+        return function
+    if wanted and "sample" not in getattr(function, "keywords", {}):
+        return partial(function, sample=sample)
+    return function

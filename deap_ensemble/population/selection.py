@@ -1,0 +1,93 @@
+"""DEAP's selection operators over whole cohorts: each is `(cohort, count, rng) -> cohort`."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from deap import tools
+
+from ..engine import selection
+from ..engine.rng import integers, uniforms
+from .cohort import Cohort, attributes_of
+from .scoring import Scoring
+
+Select = Callable[[Cohort, int, np.ndarray], Cohort]
+
+
+def _tournament(scoring: Scoring, tournsize: int) -> Select:
+    if tournsize < 1:
+        raise ValueError(f"tournsize must be at least 1, not {tournsize}")
+    return lambda cohort, count, rng: cohort.take(
+        selection.tournaments(scoring.merit(cohort), count, tournsize, rng)
+    )
+
+
+def _best(scoring: Scoring) -> Select:
+    return lambda cohort, count, _: cohort.take(ranking(scoring.merit(cohort))[:count])
+
+
+def _double_tournament(
+    scoring: Scoring, fitness_size: int, parsimony_size: float, fitness_first: bool
+) -> Select:
+    if not 1 <= parsimony_size <= 2:
+        raise ValueError(f"parsimony_size must be between 1 and 2, not {parsimony_size}")
+
+    def select(cohort: Cohort, count: int, rng: np.ndarray) -> Cohort:
+        merit, lengths = scoring.merit(cohort), scoring.kind.lengths(cohort.genes)
+
+        def fitter(entrants: np.ndarray) -> np.ndarray:
+            groups = entrants.reshape(-1, fitness_size)
+            return groups[np.arange(len(groups)), merit[groups].argmax(axis=1)]
+
+        def shorter(entrants: np.ndarray) -> np.ndarray:
+            one, other = entrants.reshape(2, -1)
+            edge = np.sign(lengths[other] - lengths[one]) * (parsimony_size - 1) / 2
+            return np.where(uniforms(rng, len(one)) < 0.5 + edge, one, other)
+
+        entrants = integers(rng, len(merit), 2 * fitness_size * count)
+        return cohort.take(
+            shorter(fitter(entrants)) if fitness_first else fitter(shorter(entrants))
+        )
+
+    return select
+
+
+def _lexicase(scoring: Scoring, epsilon: float) -> Select:
+    return lambda cohort, count, rng: cohort.take(
+        selection.lexicase(np.asfortranarray(scoring.cases(cohort)), count, float(epsilon), rng)
+    )
+
+
+LEXICASE: dict[Any, Callable[..., Select]] = {
+    tools.selLexicase: partial(_lexicase, epsilon=0.0),
+    tools.selEpsilonLexicase: _lexicase,
+    tools.selAutomaticEpsilonLexicase: partial(_lexicase, epsilon=math.nan),
+}
+KNOWN = LEXICASE | {
+    tools.selTournament: _tournament,
+    tools.selRandom: partial(_tournament, tournsize=1),
+    tools.selBest: _best,
+    tools.selDoubleTournament: _double_tournament,
+}
+
+
+def through_python(scoring: Scoring, function: Callable[..., Any]) -> Select:
+    def select(cohort: Cohort, count: int, _rng: np.ndarray) -> Cohort:
+        individuals = cohort.individuals(scoring.kind)
+        chosen = list(function(individuals, count))
+        if not chosen:
+            raise ValueError("select returned no individuals")
+        places = {id(individual): i for i, individual in enumerate(individuals)}
+        if all(id(individual) in places for individual in chosen):
+            cohort = cohort._replace(attributes=attributes_of(individuals))
+            return cohort.take([places[id(individual)] for individual in chosen])
+        return Cohort.of(scoring.kind, chosen, len(scoring.weights))
+
+    return select
+
+
+def ranking(merit: np.ndarray) -> np.ndarray:
+    """Best first, and of equals the earliest."""
+    return (-merit).argsort(kind="stable")

@@ -1,0 +1,44 @@
+"""Syntax-based genetic programming: DEAP's trees and operators, run by the engine."""
+
+from operator import attrgetter
+from typing import Any
+
+from deap import base, gp, tools
+
+from ..population.kind import CACHE_BYTES
+from ..population.language import Language
+from ..population.standalone import CachedError, whole_sample
+from .adf import Branches
+from .generators import genGrow, genRamped
+from .kind import Individual, Trees
+
+__all__ = ["Individual", "evaluator", "genGrow", "genRamped", "toolbox"]
+
+
+def toolbox(pset: Any) -> base.Toolbox:
+    """A DEAP toolbox for trees over a primitive set."""
+    box = base.Toolbox()
+    box.pset = pset
+    box.register("expr", genRamped, pset=pset, min_=1, max_=4)
+    box.register("individual", tools.initIterate, Individual, box.expr)
+    box.register("population", tools.initRepeat, list, box.individual)
+    box.register("compile", gp.compile, pset=pset)
+    box.register("select", tools.selTournament, tournsize=4)
+    box.register("mate", gp.cxOnePoint)
+    box.register("expr_mut", genGrow, min_=1, max_=3)
+    box.register("mutate", gp.mutUniform, expr=box.expr_mut, pset=pset)
+    for role in ("mate", "mutate"):
+        box.decorate(role, gp.staticLimit(attrgetter("height"), 17))
+    return box
+
+
+def evaluator(pset: Any, X: Any, y: Any) -> CachedError:
+    """The engine's cached root mean squared error, for a script that has no manager.
+
+    Register it as `evaluate`, and for more speed its `map` as `map`.
+    """
+    language = Language(pset)
+    sample = whole_sample(language, X, y)
+    if len(language.psets) > 1:
+        return CachedError(Branches(language, sample, CACHE_BYTES, [[]] * len(language.psets)))
+    return CachedError(Trees(language, sample, CACHE_BYTES, []))

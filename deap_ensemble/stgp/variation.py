@@ -1,0 +1,198 @@
+"""DEAP's tree operators over many trees at once. Each draws as the original does."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from deap import gp
+
+from ..engine import trees
+from ..engine.graph import Graph
+from ..engine.nodes import NONE
+from ..engine.rng import integers, uniforms
+from ..engine.trees import Growth
+from ..population.kind import Kind
+from ..population.operators import Unknown
+from .generators import growth
+
+_LEAF = Growth(0, 0, 1.0, 0, 1.0)
+
+
+def graft(graph: Graph, roots: np.ndarray, points: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    room = trees.path_room(graph.table, roots)
+    return trees.graft(graph.reserve(room), roots, points, donors, room)
+
+
+def _draw_columns(allowed: np.ndarray, rng: np.ndarray) -> np.ndarray:
+    """A uniform true column of each row; NONE where there is none."""
+    ranks = integers(rng, allowed.sum(axis=1), len(allowed))
+    columns = (allowed.cumsum(axis=1) > ranks[:, None]).argmax(axis=1)
+    return np.where(allowed.any(axis=1), columns, NONE)
+
+
+class _Survey:
+    """Every node of some trees, for drawing among those that meet a condition."""
+
+    def __init__(self, kind: Kind, roots: np.ndarray) -> None:
+        lengths = kind.graph.lengths(roots)
+        self.count = len(roots)
+        self.nodes = kind.graph.table.nodes[kind.graph.flatten(roots)]
+        self.symbols = self.nodes["symbol"].astype(np.int64)
+        self.types = kind.language.returns[self.symbols]
+        self.trees = np.repeat(np.arange(len(roots)), lengths)
+        self.points = np.arange(len(self.trees)) - (np.cumsum(lengths) - lengths)[self.trees]
+
+    def has_types(self, allowed: np.ndarray, n_types: int) -> np.ndarray:
+        present = np.zeros((self.count, n_types), bool)
+        present[self.trees[allowed], self.types[allowed]] = True
+        return present
+
+    def draw(self, allowed: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        counts = np.bincount(self.trees[allowed], minlength=self.count)
+        chosen = np.cumsum(counts) - counts + integers(rng, counts, self.count)
+        return np.where(counts > 0, np.append(self.points[allowed], NONE)[chosen], NONE)
+
+
+def _typed_points(
+    kind: Kind, pair: tuple[np.ndarray, ...], termpb: float | None, rng: np.ndarray
+) -> list[np.ndarray]:
+    surveys, allowed = [_Survey(kind, roots) for roots in pair], []
+    for survey in surveys:
+        mask = survey.points > 0
+        if termpb is not None:
+            wants_leaf = uniforms(rng, survey.count) < termpb
+            mask &= (survey.nodes["height"] == 0) == wants_leaf[survey.trees]
+        allowed.append(mask)
+    sides = list(zip(surveys, allowed, strict=True))
+    one, other = (survey.has_types(mask, len(kind.language.types)) for survey, mask in sides)
+    types = _draw_columns(one & other, rng)
+    return [s.draw(mask & (s.types == types[s.trees]), rng) for s, mask in sides]
+
+
+def _crossover(kind: Kind, termpb: float | None = None) -> Callable[..., list[np.ndarray]]:
+    def mate(one: np.ndarray, other: np.ndarray, both: bool, rng: np.ndarray) -> list[np.ndarray]:
+        graph, pair = kind.graph, (one, other)
+        if kind.language.typed or termpb is not None:
+            points = _typed_points(kind, pair, termpb, rng)
+        else:
+            points = [trees.draw_points(graph.table, roots, 1, rng) for roots in pair]
+        return [
+            graft(
+                graph, pair[k], points[k], trees.subtrees(graph.table, pair[1 - k], points[1 - k])
+            )
+            for k in range(1 + both)
+        ]
+
+    return mate
+
+
+def _at_random_point(kind: Kind, first: int, replacement: Callable) -> Callable[..., np.ndarray]:
+    def mutate(roots: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        graph = kind.graph
+        points = trees.draw_points(graph.table, roots, first, rng)
+        nodes = trees.subtrees(graph.table, roots, np.maximum(points, 0))
+        return graft(
+            graph, roots, points, replacement(nodes, graph.table.nodes["symbol"][nodes], rng)
+        )
+
+    return mutate
+
+
+def _check_pset(kind: Kind, pset: Any) -> None:
+    if pset is not kind.language.pset:
+        raise Unknown("it draws from another primitive set")
+
+
+def _uniform(kind: Kind, expr: Any, pset: Any) -> Callable[..., np.ndarray]:
+    _check_pset(kind, pset)
+    language, shape = kind.language, growth(kind.language, expr)
+    return _at_random_point(
+        kind,
+        0,
+        lambda _, symbols, rng: language.grow(kind.graph, shape, language.returns[symbols], rng),
+    )
+
+
+def _draw_functions(kind: Kind, symbols: np.ndarray, fits: Callable, rng: np.ndarray) -> np.ndarray:
+    """For each symbol, a function of its type whose argument types fit; NONE if there is none."""
+    functions = kind.language.grammar.functions[kind.language.returns[symbols]]
+    allowed = fits(kind.language.grammar.argument_types[functions]) & (functions != NONE)
+    columns = _draw_columns(allowed, rng)
+    return np.where(columns == NONE, NONE, functions[np.arange(len(symbols)), columns])
+
+
+def _node_replacement(kind: Kind, pset: Any) -> Callable[..., np.ndarray]:
+    _check_pset(kind, pset)
+    graph, language = kind.graph, kind.language
+
+    def replacement(nodes: np.ndarray, symbols: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        wanted = language.grammar.argument_types[symbols][:, None]
+        others = _draw_functions(kind, symbols, lambda types: (types == wanted).all(axis=2), rng)
+        leaf, new = graph.heights(nodes) == 0, np.empty_like(nodes)
+        new[leaf] = language.grow(graph, _LEAF, language.returns[symbols[leaf]], rng)
+        new[~leaf] = graph.add(others[~leaf], *graph.table.children[nodes[~leaf]].T)
+        return new
+
+    return _at_random_point(kind, 1, replacement)
+
+
+def _insert(kind: Kind, pset: Any) -> Callable[..., np.ndarray]:
+    _check_pset(kind, pset)
+    graph, language = kind.graph, kind.language
+
+    def replacement(nodes: np.ndarray, symbols: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        own = language.returns[symbols][:, None]
+        parents = _draw_functions(kind, symbols, lambda t: (t == own[:, None]).any(axis=2), rng)
+        found, new = parents != NONE, nodes.copy()
+        types = language.grammar.argument_types[parents[found]]
+        place = np.arange(found.sum()), _draw_columns(types == own[found], rng)
+        children, types[place] = np.full_like(types, NONE), NONE
+        children[place] = nodes[found]
+        children[types != NONE] = language.grow(graph, _LEAF, types[types != NONE], rng)
+        new[found] = graph.add(parents[found], *children.T)
+        return new
+
+    return _at_random_point(kind, 0, replacement)
+
+
+def _shrink(kind: Kind) -> Callable[..., np.ndarray]:
+    graph, language = kind.graph, kind.language
+    same_type = language.grammar.argument_types == language.returns[:, None]
+
+    def mutate(roots: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        survey = _Survey(kind, roots)
+        points = survey.draw((survey.points > 0) & same_type.any(axis=1)[survey.symbols], rng)
+        nodes = trees.subtrees(graph.table, roots, np.maximum(points, 0))
+        which = _draw_columns(same_type[graph.table.nodes["symbol"][nodes]], rng)
+        return graft(graph, roots, points, graph.table.children[nodes, which].astype(np.int64))
+
+    return mutate
+
+
+def _ephemeral(kind: Kind, mode: str) -> Callable[..., np.ndarray]:
+    if mode not in ("one", "all"):
+        raise ValueError(f"mode must be 'one' or 'all', not {mode!r}")
+
+    def mutate(roots: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        survey = _Survey(kind, roots)
+        chosen = kind.language.is_ephemeral[survey.symbols]
+        if mode == "one":
+            chosen &= survey.points == survey.draw(chosen, rng)[survey.trees]
+        values = survey.nodes["value"].copy()
+        kind.language.draw_ephemerals(np.where(chosen, survey.symbols, NONE), values, rng)
+        return kind.graph.parse(survey.symbols, values, survey.nodes["offset"].copy())
+
+    return mutate
+
+
+CROSSOVERS = {
+    gp.cxOnePoint: lambda kind: _crossover(kind),
+    gp.cxOnePointLeafBiased: lambda kind, termpb: _crossover(kind, termpb),
+}
+MUTATIONS = {
+    gp.mutUniform: _uniform,
+    gp.mutNodeReplacement: _node_replacement,
+    gp.mutInsert: _insert,
+    gp.mutShrink: _shrink,
+    gp.mutEphemeral: _ephemeral,
+}
