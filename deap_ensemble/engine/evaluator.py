@@ -46,16 +46,18 @@ class Evaluator:
         """One vector a root."""
         outputs = np.empty((len(roots), len(self.rows.target)))
         results = self._run(roots, _NO_ERRORS, outputs)
-        repeats = np.flatnonzero(results != np.arange(len(roots)))
-        outputs[repeats] = outputs[results[repeats]]
+        for i, result in enumerate(results.tolist()):
+            if result != i:  # a repeated root
+                outputs[i] = outputs[result]
         return outputs
 
     def _plan(self, roots: np.ndarray) -> tuple[Tape, np.ndarray]:
         """The tape for some roots, and the result that each gets. The cache expects it to run."""
         graph, table = self.graph, self.graph.table
-        if len(self._cache.marks) < len(table.nodes):
-            marks = planning.blank_marks(len(table.nodes))
-            marks[: len(self._cache.marks)] = self._cache.marks
+        if len(self._cache.marks) < len(graph):
+            marks = planning.mark_cached(
+                self._cache.owners, len(self.rows.columns), len(table.nodes)
+            )
             self._cache = self._cache._replace(marks=marks)
         self._make_room(roots)
         order, results = planning.schedule(table, self._cache.marks, roots, self._first_new)
@@ -105,11 +107,8 @@ class Evaluator:
     def renumbered(self, numbers: np.ndarray) -> dict[str, Any]:
         marks, owners, last_read = self._cache
         owners = np.where(owners == NONE, NONE, numbers[owners]).astype(np.int32)
-        slots = np.flatnonzero(owners != NONE)
-        marks = planning.blank_marks(4 * int(numbers.max(initial=0)) + 4)
-        marks["operand"][owners[slots]] = len(self.rows.columns) + slots
         first_new = np.count_nonzero(numbers[: self._first_new] != NONE)
-        return {"_cache": Cache(marks, owners, last_read), "_first_new": int(first_new)}
+        return {"_cache": Cache(marks[:0], owners, last_read), "_first_new": int(first_new)}
 
     def __reduce__(self) -> tuple:
         return type(self), (self.graph, self.rows, self.budget)
@@ -130,7 +129,8 @@ class RootEvaluator(Evaluator):
 
     def _make_room(self, roots: np.ndarray) -> None:
         if self._empty < len(roots):
-            self._empty = planning.retain(self._cache, np.concatenate([self.graph.held(), roots]))
+            wanted = [roots, *(each.ids for each in self.graph.roots)]
+            self._empty = planning.retain(self._cache, np.concatenate(wanted))
             if self._empty < len(roots):
                 extra = len(roots) + len(self._slots) // 4
                 self._grow(len(self._slots) + extra)

@@ -33,18 +33,20 @@ class Holder(Protocol):
 
 
 class Roots:
-    """Nodes that stay in their graph for as long as this object lives."""
+    """Nodes that stay in their graph for as long as this object lives.
 
-    def __init__(self, graph: "Graph", ids: np.ndarray) -> None:
-        self.graph = graph
-        self.ids = ids
-        graph.roots.add(self)
+    A relic will have no children, so its outputs are not worth keeping.
+    """
+
+    def __init__(self, graph: "Graph", ids: np.ndarray, relic: bool = False) -> None:
+        self.graph, self.ids, self.relic = graph, ids, relic
+        (graph.relics if relic else graph.roots).add(self)
 
     def renumbered(self, numbers: np.ndarray) -> dict[str, Any]:
         return {"ids": numbers[self.ids]}
 
     def __reduce__(self) -> tuple:
-        return Roots, (self.graph, self.ids)
+        return Roots, (self.graph, self.ids, self.relic)
 
 
 class Graph:
@@ -55,6 +57,7 @@ class Graph:
         self.recipes = tabulate(symbols)
         self.arities = self.recipes.symbols["arity"].astype(np.int64)
         self.roots = weakref.WeakSet[Roots]()
+        self.relics = weakref.WeakSet[Roots]()
         self.caches = weakref.WeakSet[Holder]()
         self.table = self._empty_table(64, 0)
         self._survivors = 0
@@ -146,9 +149,6 @@ class Graph:
             numbers[number] = ours[symbol]
         return self.absorb(fragment._replace(symbols=numbers[fragment.symbols]))[rows]
 
-    def held(self) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.int64), *(roots.ids for roots in self.roots)])
-
     def tidy(self) -> None:
         """Collect, but rarely enough that the cost per new node is constant."""
         if len(self) > 3 * self._survivors + _SMALLEST:
@@ -158,9 +158,11 @@ class Graph:
         """Drop the nodes that no `Roots` reaches, and renumber the rest."""
         if len(self) == self._survivors:
             return
-        numbers, count = nodes.renumber(self.table, self.held())
+        held = [*self.roots, *self.relics]
+        ids = np.concatenate([np.empty(0, np.int64), *(roots.ids for roots in held)])
+        numbers, count = nodes.renumber(self.table, ids)
         table = self._copy(numbers, count, 4 * count + 2 * _SMALLEST)
-        holders: list[Holder] = [*self.roots, *self.caches]
+        holders: list[Holder] = [*held, *self.caches]
         changes: list[tuple[Any, dict]] = [(each, each.renumbered(numbers)) for each in holders]
         changes.append((self, {"table": table, "_survivors": count}))
         set_together(changes)

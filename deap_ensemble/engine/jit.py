@@ -51,6 +51,21 @@ def pointer(_context: Any, array: Any, index: Any) -> Any:
     return numba.types.CPointer(array.dtype)(array, numba.intp), generate
 
 
+@intrinsic
+def borrowed(_context: Any, value: Any) -> Any:
+    """An argument's arrays without reference counts, which helpers would update at every call."""
+
+    def strip(context: Any, builder: Any, kind: Any, item: Any) -> Any:
+        if isinstance(kind, numba.types.Array):  # its first field is what counts references
+            return builder.insert_value(item, item.type.elements[0](None), 0)
+        for k, part in enumerate(kind if isinstance(kind, numba.types.BaseTuple) else ()):
+            stripped = strip(context, builder, part, builder.extract_value(item, k))
+            item = builder.insert_value(item, stripped, k)
+        return item
+
+    return value(value), lambda context, builder, _, args: strip(context, builder, value, args[0])
+
+
 class _CompilationNotice(event.Listener):
     given = False
 

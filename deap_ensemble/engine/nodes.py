@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import helper, kernel
+from .jit import borrowed, helper, kernel
 from .rng import mix
 
 NODE = np.dtype(
@@ -56,30 +56,41 @@ def intern(table: Table, symbol: int, value: float, offset: float) -> int:
     node = table.used[0]
     record = table.nodes[node]
     record.symbol, record.value, record.offset = symbol, value, offset
-    height, length = 0, 1
+    height, length, after_children = 0, 1, 0
     for k in range(table.children.shape[1]):
         child = table.children[node, k]
-        if child != NONE:
-            height = max(height, table.nodes[child].height + 1)
-            length = min(length + table.nodes[child].length, _LONGEST)
+        if child == NONE:
+            break
+        height = max(height, table.nodes[child].height + 1)
+        length = min(length + table.nodes[child].length, _LONGEST)
+        after_children = max(after_children, child + 1)
     record.height, record.length = height, length
-    bucket = _bucket(table, node)
-    while table.buckets[bucket] != NONE and not _same(table, table.buckets[bucket], node):
-        bucket = (bucket + 1) & (len(table.buckets) - 1)
-    if table.buckets[bucket] == NONE:
+    # A node that directly follows its newest child, as most do, is found there without hashing.
+    if after_children < node:
+        if _same(table, after_children, node):
+            return after_children
+        bucket = _bucket(table, node)
+        while table.buckets[bucket] != NONE:
+            if _same(table, table.buckets[bucket], node):
+                return table.buckets[bucket]
+            bucket = (bucket + 1) & (len(table.buckets) - 1)
         table.buckets[bucket] = node
-        table.used[0] += 1
-    return table.buckets[bucket]
+    table.used[0] += 1
+    return node
 
 
 @kernel
 def index(table: Table) -> None:
-    """Fill empty buckets from the nodes."""
+    """Fill empty buckets with the nodes that `intern` must find there."""
     for node in range(table.used[0]):
-        bucket = _bucket(table, node)
-        while table.buckets[bucket] != NONE:
-            bucket = (bucket + 1) & (len(table.buckets) - 1)
-        table.buckets[bucket] = node
+        after_children = 0
+        for k in range(table.children.shape[1]):
+            after_children = max(after_children, table.children[node, k] + 1)
+        if after_children < node:
+            bucket = _bucket(table, node)
+            while table.buckets[bucket] != NONE:
+                bucket = (bucket + 1) & (len(table.buckets) - 1)
+            table.buckets[bucket] = node
 
 
 @kernel
@@ -92,6 +103,7 @@ def add(
     local: bool,
 ) -> np.ndarray:
     """Add nodes. Their children are nodes of the table or, if `local`, earlier ones of these."""
+    table = borrowed(table)
     added = np.empty(len(symbols), np.int64)
     for i in range(len(symbols)):
         for k in range(table.children.shape[1]):
@@ -106,6 +118,7 @@ def parse(
     table: Table, arities: np.ndarray, symbols: np.ndarray, values: np.ndarray, offsets: np.ndarray
 ) -> np.ndarray:
     """Add whole trees that are written one after another in prefix order; return their roots."""
+    table = borrowed(table)
     stack = np.empty(len(symbols), np.int64)
     top = len(stack)
     for i in range(len(symbols) - 1, -1, -1):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import helper, kernel
+from .jit import borrowed, helper, kernel
 from .nodes import NONE, Table
 from .symbols import EMIT, Recipes
 
@@ -29,14 +29,23 @@ class Cache(NamedTuple):
     last_read: np.ndarray  # the tape that last used each slot
 
 
-def blank_marks(count: int) -> np.ndarray:
-    marks = np.zeros(count, MARK)
-    marks["operand"], marks["result"] = NOWHERE, NONE
+@kernel
+def mark_cached(owners: np.ndarray, n_columns: int, n_nodes: int) -> np.ndarray:
+    """Marks for so many nodes, that say only which are in the cache."""
+    marks = np.empty(n_nodes, MARK)
+    for node in range(n_nodes):
+        mark = marks[node]
+        mark.operand, mark.readers, mark.result = NOWHERE, 0, NONE
+        mark.listed = mark.keep = False
+    for slot in range(len(owners)):
+        if owners[slot] != NONE:
+            marks[owners[slot]].operand = n_columns + slot
     return marks
 
 
 def empty_cache(n_nodes: int = 0) -> Cache:
-    return Cache(blank_marks(n_nodes), np.empty(0, np.int32), np.empty(0, np.int64))
+    owners = np.empty(0, np.int32)
+    return Cache(mark_cached(owners, 0, n_nodes), owners, np.empty(0, np.int64))
 
 
 def uncached_tape(table: Table, recipes: Recipes, roots: np.ndarray) -> tuple[np.ndarray, int]:
@@ -61,6 +70,7 @@ def schedule(
     A new node's old children are marked to be kept. Most new nodes die with their individual, and
     are cheaper to compute in scratch than to store; those that are read again have proved useful.
     """
+    table, marks = borrowed((table, marks))
     results = np.empty(len(roots), np.int64)
     for i in range(len(roots)):
         if marks[roots[i]].result == NONE:
@@ -115,6 +125,7 @@ def assemble(
     clock: int,
 ) -> tuple[np.ndarray, int]:
     """The tape for a schedule, and the rows of scratch that it needs. Kept nodes take free slots."""
+    recipes = borrowed(recipes)
     marks, length = cache.marks, 0
     for node in order:
         symbol = recipes.symbols[table.nodes[node].symbol]

@@ -47,4 +47,6 @@ def uniforms(rng: np.ndarray, count: int) -> np.ndarray:
 
 
 def integers(rng: np.ndarray, stop: int | np.ndarray, count: int) -> np.ndarray:
-    return (uniforms(rng, count) * stop).astype(np.int64)
+    draws = uniforms(rng, count)
+    draws *= stop
+    return draws.astype(np.int64)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import helper, kernel, pointer, reduction
+from .jit import borrowed, helper, kernel, pointer, reduction
 from .operations import apply
 from .symbols import CALL, EMIT, Symbol
 
@@ -123,7 +123,7 @@ def _run(
     outputs: np.ndarray,
 ) -> tuple[int, int]:
     """Run from a row and an instruction to the end, or to the next call of a Python function."""
-    columns, target, weights = rows
+    (columns, target, weights), slots, scratch = borrowed((rows, slots, scratch))
     while start < len(target):
         count = min(block, len(target) - start)
         padded = count if len(target) < 4 else -(-count // LANES) * LANES

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import helper, kernel
+from .jit import borrowed, helper, kernel
 from .nodes import NONE, Table, intern
 from .rng import below, uniform
 
@@ -95,6 +95,7 @@ def draw_points(table: Table, roots: np.ndarray, first: int, rng: np.ndarray) ->
 @kernel
 def subtrees(table: Table, roots: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The node at a point of each tree; NONE where the point is."""
+    table = borrowed(table)
     found = np.empty(len(roots), np.int64)
     for i in range(len(roots)):
         node, point = roots[i], points[i]
@@ -119,6 +120,7 @@ def graft(
     table: Table, roots: np.ndarray, points: np.ndarray, donors: np.ndarray, room: int
 ) -> np.ndarray:
     """Each tree with a donor at a point, unless either is NONE. Only the path to it is copied."""
+    table = borrowed(table)
     grafted, path = np.empty(len(roots), np.int64), np.empty((room + 1, 2), np.int64)
     for i in range(len(roots)):
         node, point, depth = roots[i], points[i], 0

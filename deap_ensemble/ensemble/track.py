@@ -17,7 +17,6 @@ class Report(NamedTuple):
     semantics: np.ndarray
     error: float
     evaluations: int
-    mean_length: float
 
 
 class Track(NamedTuple):
@@ -88,6 +87,4 @@ class Track(NamedTuple):
         """Only for a track that nobody else has yet."""
         champion, key = generation.champion, next(reversed(self.champions), -1) + 1
         self.champions[key] = champion
-        lengths = self.population.kind.lengths(generation.held.roots.ids)
-        mean_length = int(lengths.sum()) / len(lengths)
-        return Report(key, champion.semantics, champion.error, generation.evaluations, mean_length)
+        return Report(key, champion.semantics, champion.error, generation.evaluations)

@@ -1,53 +1,69 @@
 """Individuals as arrays."""
 
+import math
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .kind import Kind
 
 
-class Cohort(NamedTuple):
-    genes: np.ndarray
-    scores: np.ndarray  # DEAP's weighted fitness values, one row each; NaN until evaluated
-    attributes: np.ndarray  # whatever else the user's code has set on each, as a dict, or None
+class Cohort:
+    """`scores` has each one's weighted fitness values, as in DEAP, and NaN until it is evaluated.
 
-    def take(self, which: Any) -> "Cohort":
-        return Cohort(self.genes[which], self.scores[which], self.attributes[which])
+    `attributes` has a dict of whatever else the user's code has set on each; mostly it is None.
+    """
 
-    def put(self, which: Any, other: "Cohort") -> None:
-        self.genes[which], self.scores[which], self.attributes[which] = other
+    __slots__ = ("attributes", "genes", "scores")
 
-    def children(self, genes: np.ndarray) -> "Cohort":
-        """Children inherit their parents' attributes, as clones would."""
-        return Cohort(genes, np.full_like(self.scores, np.nan), self.attributes)
+    def __init__(self, genes: np.ndarray, scores: np.ndarray, attributes: Any = None) -> None:
+        self.genes, self.scores, self.attributes = genes, scores, attributes
 
-    @classmethod
-    def join(cls, *parts: "Cohort") -> "Cohort":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+    def take(self, which: np.ndarray) -> "Cohort":
+        attributes = None if self.attributes is None else self.attributes[which]
+        return Cohort(self.genes[which], self.scores.take(which, 0), attributes)
+
+    def put(self, which: Any, genes: np.ndarray, scores: Any = np.nan) -> None:
+        """Replace some. They inherit the attributes of those they replace, as clones would."""
+        self.genes[which], self.scores[which] = genes, scores
+
+    def put_individuals(self, which: Any, kind: Kind, individuals: Sequence[Any]) -> None:
+        self.put(which, kind.encode(individuals))
+        self.note_attributes(which, individuals)
+
+    def note_attributes(self, which: Any, individuals: Sequence[Any]) -> None:
+        if self.attributes is None and all(len(vars(each)) == 1 for each in individuals):
+            return
+        self.attributes = self.every_attribute()
+        self.attributes[which] = [
+            {name: value for name, value in vars(individual).items() if name != "fitness"}
+            for individual in individuals
+        ]
+
+    def every_attribute(self) -> np.ndarray:
+        return np.full(len(self.genes), {}) if self.attributes is None else self.attributes
+
+    def __add__(self, other: "Cohort") -> "Cohort":
+        genes = np.concatenate((self.genes, other.genes))
+        both = Cohort(genes, np.concatenate((self.scores, other.scores)))
+        if self.attributes is not None or other.attributes is not None:
+            both.attributes = np.concatenate((self.every_attribute(), other.every_attribute()))
+        return both
 
     @classmethod
     def of(cls, kind: Kind, individuals: Sequence[Any], n_scores: int) -> "Cohort":
-        scores = np.full((len(individuals), n_scores), np.nan)
-        return cls(kind.encode(individuals), scores, attributes_of(individuals))
+        cohort = cls(np.empty(len(individuals), np.int64), np.empty((len(individuals), n_scores)))
+        cohort.put_individuals(slice(None), kind, individuals)
+        return cohort
 
     def individuals(self, kind: Kind) -> list[Any]:
         individuals = kind.decode(self.genes)
-        for individual, scores, attributes in zip(
-            individuals, self.scores.tolist(), self.attributes, strict=True
-        ):
-            if scores[0] == scores[0]:
+        for individual, scores in zip(individuals, self.scores.tolist(), strict=True):
+            if not math.isnan(scores[0]):
                 individual.fitness.wvalues = tuple(scores)
-            if attributes:
+        if self.attributes is not None:
+            for individual, attributes in zip(individuals, self.attributes, strict=True):
                 vars(individual).update(deepcopy(attributes))
         return individuals
-
-
-def attributes_of(individuals: Sequence[Any]) -> np.ndarray:
-    attributes = np.full(len(individuals), None)
-    for i, individual in enumerate(individuals):
-        if len(vars(individual)) > 1:
-            attributes[i] = {k: v for k, v in vars(individual).items() if k != "fitness"}
-    return attributes

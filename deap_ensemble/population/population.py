@@ -1,5 +1,6 @@
 """The generation loop: select, vary, evaluate, keep the elite."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -8,11 +9,11 @@ import numpy as np
 
 from ..engine.graph import Roots
 from ..engine.rng import stream
-from . import randomness, variation
+from . import randomness
 from .blueprint import Blueprint
 from .cohort import Cohort
 from .kind import Kind
-from .selection import ranking
+from .selection import fittest
 from .stages import Stages
 
 
@@ -21,7 +22,7 @@ class Held(NamedTuple):
 
     roots: Roots
     scores: np.ndarray
-    attributes: np.ndarray
+    attributes: np.ndarray | None
 
     @property
     def cohort(self) -> Cohort:
@@ -66,13 +67,13 @@ class Population:
         self.kind.graph.tidy()
         cohort = last.held.cohort
         size = len(cohort.genes)
-        elite = cohort.take(ranking(stages.scoring.merit(cohort))[: plan.elite])
+        elite = cohort.take(fittest(stages.scoring.merit(cohort), plan.elite))
         count = size - len(elite.genes)
         with self._python_ready(rng):
             pool = stages.select(cohort, count or 1, rng)
             young = plan.vary(pool, count, stages.mate, stages.mutate, plan.cxpb, plan.mutpb, rng)
             self._tune(young, rng)
-            return self._finish(last.age + 1, Cohort.join(elite, young), last.champion)
+            return self._finish(last.age + 1, elite + young, last.champion)
 
     def replace(self, last: Generation, individuals: Sequence[Any]) -> Generation:
         """The same age with other individuals. Those that it did not have are evaluated."""
@@ -88,35 +89,39 @@ class Population:
         with self._python_ready(stream(self.seed, 2 * last.age + 1)):
             return self._finish(last.age, cohort, last.champion)
 
-    def hold(self, cohort: Cohort) -> Held:
-        return Held(Roots(self.kind.graph, cohort.genes), cohort.scores, cohort.attributes)
+    def hold(self, cohort: Cohort, relic: bool = False) -> Held:
+        return Held(Roots(self.kind.graph, cohort.genes, relic), cohort.scores, cohort.attributes)
 
     def crown(self, cohort: Cohort) -> Champion:
         """A cohort of one as a champion."""
         (semantics,) = self.kind.outputs(cohort.genes)
         error = self.kind.sample.data.error(semantics)
         semantics.flags.writeable = False
-        return Champion(self.hold(cohort), semantics, error)
+        return Champion(self.hold(cohort, relic=True), semantics, error)
 
     def _tune(self, cohort: Cohort, rng: np.ndarray) -> None:
         if self.stages.tune is not None:
-            variation.apply(self.stages.tune, cohort, np.isnan(cohort.scores[:, 0]), rng)
+            (new,) = np.isnan(cohort.scores[:, 0]).nonzero()
+            if len(new):
+                self.stages.tune.mutate(cohort, new, rng)
 
     def _finish(self, age: int, cohort: Cohort, previous: Champion | None) -> Generation:
         (new,) = np.isnan(cohort.scores[:, 0]).nonzero()
         if len(new):
-            cohort.put(new, self.stages.scoring.evaluate(cohort.take(new)))
+            self.stages.scoring.evaluate(cohort, new)
         return Generation(age, self.hold(cohort), self._champion(cohort, previous), len(new))
 
     def _champion(self, cohort: Cohort, previous: Champion | None) -> Champion:
         """The fittest that is finite on every training row, in its sample or not."""
-        for i in ranking(self.stages.scoring.merit(cohort)):
-            best = cohort.take([i])
-            if previous is not None and best.genes[0] == previous.held.roots.ids[0]:
-                return previous._replace(held=self.hold(best))
-            champion = self.crown(best)
-            if np.isfinite(champion.error):
-                return champion
+        merit = self.stages.scoring.merit(cohort)
+        for count in (1, len(merit)):  # the first nearly always is
+            for which in fittest(merit, count)[:, None]:
+                best = cohort.take(which)
+                if previous is not None and best.genes[0] == previous.held.roots.ids[0]:
+                    return Champion(self.hold(best, relic=True), previous.semantics, previous.error)
+                champion = self.crown(best)
+                if math.isfinite(champion.error):
+                    return champion
         if previous is None:
             raise ValueError("no individual of the first population is finite on all training rows")
         return previous

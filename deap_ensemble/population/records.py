@@ -21,7 +21,7 @@ def _labels(graph: Graph) -> list[str]:
 
 
 def dump(graph: Graph, cohorts: Sequence[Cohort]) -> dict[str, Any]:
-    everyone = Cohort.join(*cohorts)
+    everyone = sum(cohorts[1:], cohorts[0])
     fragment, genes = graph.extract(everyone.genes)
     used, symbols = np.unique(fragment.symbols, return_inverse=True)
     labels = _labels(graph)
@@ -30,7 +30,7 @@ def dump(graph: Graph, cohorts: Sequence[Cohort]) -> dict[str, Any]:
         "counts": [len(cohort.genes) for cohort in cohorts],
         "genes": genes,
         "scores": everyone.scores,
-        "attributes": everyone.attributes.tolist(),
+        "attributes": everyone.every_attribute().tolist(),
     }
 
 
@@ -53,6 +53,8 @@ def load(graph: Graph, record: dict[str, Any]) -> list[Cohort]:
         raise ValueError("its nodes do not form trees")
     genes = graph.absorb(Fragment(symbols, values, offsets, children))[record["genes"]]
     attributes = np.fromiter(record["attributes"], object, len(genes))
-    everyone = Cohort(genes, np.asarray(record["scores"], float), attributes)
+    everyone = Cohort(
+        genes, np.asarray(record["scores"], float), attributes if attributes.any() else None
+    )
     parts = np.split(np.arange(len(genes)), np.cumsum(record["counts"])[:-1])
     return [everyone.take(part) for part in parts]

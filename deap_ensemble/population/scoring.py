@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .cohort import Cohort, attributes_of
+from .cohort import Cohort
 from .kind import Kind
 from .sample import Sample
 
@@ -23,13 +23,13 @@ class Scoring:
         self.kind = kind
         self.weights = np.array(weights, float)
 
-    def evaluate(self, cohort: Cohort) -> Cohort:
-        scores = self.kind.errors(cohort.genes)[:, None] * -abs(self.weights)
-        return cohort._replace(scores=_worst_where_nan(scores))
+    def evaluate(self, cohort: Cohort, which: np.ndarray) -> None:
+        scores = self.kind.errors(cohort.genes[which]) * -abs(self.weights[0])
+        cohort.scores.put(which, _worst_where_nan(scores))
 
     def merit(self, cohort: Cohort) -> np.ndarray:
         """One number each that orders them, higher being better."""
-        return cohort.scores[:, 0].copy()
+        return cohort.scores.ravel()
 
     def cases(self, cohort: Cohort) -> np.ndarray:
         """What lexicase selection filters by."""
@@ -44,8 +44,8 @@ class Scoring:
 class RowScoring(Scoring):
     """For a fitness with one weight a row: each row's absolute error, 0 if it is left out."""
 
-    def evaluate(self, cohort: Cohort) -> Cohort:
-        return cohort._replace(scores=self._row_scores(cohort) * abs(self.weights))
+    def evaluate(self, cohort: Cohort, which: np.ndarray) -> None:
+        cohort.scores[which] = self._row_scores(cohort.take(which)) * abs(self.weights)
 
     def merit(self, cohort: Cohort) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -71,12 +71,12 @@ class UserScoring(Scoring):
         self.map = map_
         self.by_case = by_case
 
-    def evaluate(self, cohort: Cohort) -> Cohort:
-        individuals = cohort.individuals(self.kind)
-        scores = np.empty_like(cohort.scores)
+    def evaluate(self, cohort: Cohort, which: np.ndarray) -> None:
+        individuals = cohort.take(which).individuals(self.kind)
+        scores = np.empty((len(which), len(self.weights)))
         for i, values in enumerate(self.map(partial(_attempt, self.function), individuals)):
             if isinstance(values, Exception):
-                if np.isfinite(self.kind.outputs(cohort.genes[i : i + 1])).all():
+                if np.isfinite(self.kind.outputs(cohort.genes[which[i : i + 1]])).all():
                     if not isinstance(values, OverflowError):
                         raise values  # no primitive did this
                 values = np.full_like(self.weights, np.nan)
@@ -86,9 +86,8 @@ class UserScoring(Scoring):
                     f"weight of the fitness, not {values!r:.60}"
                 )
             scores[i] = self.weights * values
-        # It may have changed them in place, as a local search does.
-        genes = self.kind.encode(individuals)
-        return Cohort(genes, _worst_where_nan(scores), attributes_of(individuals))
+        cohort.put_individuals(which, self.kind, individuals)  # a local search changes them
+        cohort.scores[which] = _worst_where_nan(scores)
 
     def merit(self, cohort: Cohort) -> np.ndarray:
         if self.by_case or len(self.weights) == 1:

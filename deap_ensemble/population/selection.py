@@ -10,7 +10,7 @@ from deap import tools
 
 from ..engine import selection
 from ..engine.rng import integers, uniforms
-from .cohort import Cohort, attributes_of
+from .cohort import Cohort
 from .scoring import Scoring
 
 Select = Callable[[Cohort, int, np.ndarray], Cohort]
@@ -25,7 +25,7 @@ def _tournament(scoring: Scoring, tournsize: int) -> Select:
 
 
 def _best(scoring: Scoring) -> Select:
-    return lambda cohort, count, _: cohort.take(ranking(scoring.merit(cohort))[:count])
+    return lambda cohort, count, _: cohort.take(fittest(scoring.merit(cohort), count))
 
 
 def _double_tournament(
@@ -81,13 +81,14 @@ def through_python(scoring: Scoring, function: Callable[..., Any]) -> Select:
             raise ValueError("select returned no individuals")
         places = {id(individual): i for i, individual in enumerate(individuals)}
         if all(id(individual) in places for individual in chosen):
-            cohort = cohort._replace(attributes=attributes_of(individuals))
-            return cohort.take([places[id(individual)] for individual in chosen])
+            pool = cohort.take(np.array([places[id(individual)] for individual in chosen]))
+            pool.note_attributes(slice(None), chosen)
+            return pool
         return Cohort.of(scoring.kind, chosen, len(scoring.weights))
 
     return select
 
 
-def ranking(merit: np.ndarray) -> np.ndarray:
+def fittest(merit: np.ndarray, count: int) -> np.ndarray:
     """Best first, and of equals the earliest."""
-    return (-merit).argsort(kind="stable")
+    return merit.argmax(keepdims=True) if count == 1 else (-merit).argsort(kind="stable")[:count]

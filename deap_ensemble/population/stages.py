@@ -55,8 +55,8 @@ class Stages:
             if own_clone and role != "tune":
                 raise Unknown(f"its parents are cloned by {clone.name}")
             limits = [limit for limit in (*operator.limits, kind.guard) if limit != Limit()]
-            return variation.through_kernel(kind, kind.compile(role, operator), limits)
+            return variation.ByKernel(kind, kind.compile(role, operator), limits)
         except Unknown as reason:
             self.reasons.append(f"{role}: {reason}")
             adapted = kind.adapt(role, with_sample(function, kind.sample))
-            return variation.through_python(kind, role, adapted, own_clone)
+            return variation.ByFunction(kind, role, adapted, own_clone)

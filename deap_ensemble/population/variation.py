@@ -12,81 +12,83 @@ from .cohort import Cohort
 from .kind import Kind
 from .operators import Limit
 
-# Takes one cohort of parents for each argument of the operator, and the number of children wanted
-# from each event.
-Stage = Callable[[Sequence[Cohort], int, np.ndarray], list[Cohort]]
+
+class ByKernel:
+    """Replaces some of a cohort by their children; if `both`, second children follow the first."""
+
+    def __init__(self, kind: Kind, operator: Callable[..., Any], limits: Sequence[Limit]) -> None:
+        self.kind, self.operator, self.limits = kind, operator, limits
+
+    def mutate(self, cohort: Cohort, which: np.ndarray, rng: np.ndarray) -> None:
+        parents = cohort.genes[which]
+        cohort.put(which, self._limited(self.operator(parents, rng), parents, parents, rng))
+
+    def mate(self, cohort: Cohort, which: Any, mates: Cohort, both: bool, rng: np.ndarray) -> None:
+        one, other = cohort.genes[which], mates.genes
+        first, *second = self.operator(one, other, both, rng)
+        cohort.put(which, self._limited(first, one, other, rng))
+        if both:
+            cohort.put(which + 1, self._limited(second[0], one, other, rng))
+
+    def _limited(self, children: np.ndarray, one: Any, other: Any, rng: np.ndarray) -> np.ndarray:
+        for limit in self.limits:
+            trees.enforce(self.kind.graph.table, children, one, other, *limit, rng)
+        return children
 
 
-def through_kernel(kind: Kind, operator: Callable[..., Any], limits: Sequence[Limit]) -> Stage:
-    def stage(parents: Sequence[Cohort], wanted: int, rng: np.ndarray) -> list[Cohort]:
-        one, other = parents[0].genes, parents[-1].genes
-        broods = (
-            [operator(one, rng)] if len(parents) == 1 else operator(one, other, wanted == 2, rng)
-        )
-        for genes in broods:
-            for limit in limits:
-                trees.enforce(kind.graph.table, genes, one, other, *limit, rng)
-        return [cohort.children(genes) for cohort, genes in zip(parents, broods, strict=False)]
+class ByFunction:
+    """The same, through DEAP individuals."""
 
-    return stage
+    def __init__(self, kind: Kind, role: str, function: Callable, clone: Callable | None) -> None:
+        self.kind, self.role, self.function, self.clone = kind, role, function, clone
 
+    def mutate(self, cohort: Cohort, which: np.ndarray, rng: np.ndarray) -> None:
+        self._call(cohort, [which], [cohort.take(which)], rng)
 
-def through_python(kind: Kind, role: str, function: Callable, clone: Callable | None) -> Stage:
-    def stage(parents: Sequence[Cohort], wanted: int, rng: np.ndarray) -> list[Cohort]:
-        arguments = [cohort.individuals(kind) for cohort in parents]
-        if clone is not None:
-            arguments = [list(map(clone, individuals)) for individuals in arguments]
-        results = list(map(function, *arguments))
+    def mate(self, cohort: Cohort, which: Any, mates: Cohort, both: bool, rng: np.ndarray) -> None:
+        self._call(cohort, [which, which + 1][: 1 + both], [cohort.take(which), mates], rng)
+
+    def _call(self, cohort: Cohort, places: list, parents: list[Cohort], rng: np.ndarray) -> None:
+        kind, arguments = self.kind, [each.individuals(self.kind) for each in parents]
+        if self.clone is not None:
+            arguments = [list(map(self.clone, individuals)) for individuals in arguments]
+        results = list(map(self.function, *arguments))
         for result in results:
-            if (
-                not isinstance(result, tuple | list)
-                or hasattr(result, "fitness")
-                or len(result) < wanted
-            ):
+            if type(result) not in (tuple, list) or len(result) < len(places):
                 raise TypeError(
-                    f"{role} must return a tuple of individuals, as DEAP's operators "
-                    f"do, not {type(result).__name__}"
+                    f"{self.role} must return a tuple of individuals, as DEAP's operators do, "
+                    f"not {type(result).__name__}"
                 )
-        n_scores = parents[0].scores.shape[1]
-        broods = [Cohort.of(kind, [each[k] for each in results], n_scores) for k in range(wanted)]
-        one, other = parents[0].genes, parents[-1].genes
-        for brood in broods:
-            trees.enforce(kind.graph.table, brood.genes, one, other, *kind.guard, rng)
-        return broods
-
-    return stage
+        for k, which in enumerate(places):
+            cohort.put_individuals(which, kind, [result[k] for result in results])
+            genes, one, other = cohort.genes[which], parents[0].genes, parents[-1].genes
+            trees.enforce(kind.graph.table, genes, one, other, *kind.guard, rng)
+            cohort.put(which, genes)
 
 
-def apply(stage: Stage, cohort: Cohort, which: Any, rng: np.ndarray) -> None:
-    """Replace some of a cohort by what a stage with one argument makes of them."""
-    parents = cohort.take(which)
-    if len(parents.genes):
-        cohort.put(which, *stage([parents], 1, rng))
+Stage = ByKernel | ByFunction
 
 
 def var_or(
-    pool: Cohort, count: int, mate: Stage, mutate: Stage, cxpb: float, mutpb: float, rng: np.ndarray
+    pool: Cohort, count: int, cx: Stage, mut: Stage, cxpb: float, mutpb: float, rng: np.ndarray
 ) -> Cohort:
     """Each child comes from crossover, or from mutation, or is a copy."""
     parents, mates, mutated = draw_events(len(pool.genes), count, cxpb, mutpb, rng)
     offspring, crossed = pool.take(parents), len(mates)
     if crossed:
-        offspring.put(
-            slice(crossed), *mate([offspring.take(slice(crossed)), pool.take(mates)], 1, rng)
-        )
-    apply(mutate, offspring, slice(crossed, crossed + mutated), rng)
+        cx.mate(offspring, np.arange(crossed), pool.take(mates), False, rng)
+    if mutated:
+        mut.mutate(offspring, np.arange(crossed, crossed + mutated), rng)
     return offspring
 
 
 def var_and(
-    pool: Cohort, count: int, mate: Stage, mutate: Stage, cxpb: float, mutpb: float, rng: np.ndarray
+    pool: Cohort, count: int, cx: Stage, mut: Stage, cxpb: float, mutpb: float, rng: np.ndarray
 ) -> Cohort:
     """Neighbours may cross, and then each may mutate."""
     offspring = pool.take(np.arange(count) % len(pool.genes))
-    firsts = 2 * np.flatnonzero(uniforms(rng, count // 2) < cxpb)
-    if len(firsts):
-        one, other = mate([offspring.take(firsts), offspring.take(firsts + 1)], 2, rng)
-        offspring.put(firsts, one)
-        offspring.put(firsts + 1, other)
-    apply(mutate, offspring, uniforms(rng, count) < mutpb, rng)
+    if len(crossed := 2 * np.flatnonzero(uniforms(rng, count // 2) < cxpb)):
+        cx.mate(offspring, crossed, offspring.take(crossed + 1), True, rng)
+    if len(mutated := np.flatnonzero(uniforms(rng, count) < mutpb)):
+        mut.mutate(offspring, mutated, rng)
     return offspring

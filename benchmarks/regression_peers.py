@@ -1,0 +1,45 @@
+"""The four peers of the regressor, with the same settings on every set."""
+
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+OPERON_MOST_ROWS = 2000
+
+
+def xgboost(seed):
+    from xgboost import XGBRegressor
+
+    return XGBRegressor(
+        n_estimators=1000,
+        learning_rate=0.05,
+        max_depth=6,
+        subsample=0.7,
+        n_jobs=1,
+        random_state=seed,
+    )
+
+
+def operon(seed):
+    from pyoperon.sklearn import SymbolicRegressor
+
+    model = SymbolicRegressor(
+        allowed_symbols="add,sub,mul,aq,sin,tanh,constant,variable",
+        max_length=50,
+        optimizer_iterations=3,
+        max_evaluations=500_000,
+        n_threads=1,
+        random_state=seed,
+    )
+    return TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), model), transformer=StandardScaler()
+    )
+
+
+PEERS = {
+    "XGBoost": xgboost,
+    "Random forest": lambda seed: RandomForestRegressor(300, random_state=seed),
+    "Extra trees": lambda seed: ExtraTreesRegressor(300, random_state=seed),
+    "Operon": operon,
+}

@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+
+from deap_ensemble import datasets
+
+
+@pytest.fixture(scope="session")
+def data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 3))
+    X[::7, 1] = 0.0  # so that protected division matters
+    return X, X[:, 0] * X[:, 2] + np.sin(X[:, 1]) + rng.normal(scale=0.1, size=90)
+
+
+@pytest.fixture(scope="session")
+def yacht():
+    return datasets.load("yacht")

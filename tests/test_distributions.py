@@ -1,0 +1,174 @@
+"""The compiled operators draw from the same distributions as DEAP's."""
+
+import random
+from collections import Counter
+from copy import deepcopy
+from functools import partial
+from operator import attrgetter
+
+import numpy as np
+import pytest
+from deap import algorithms, base, gp, tools
+from helpers import hand_built, tutorial_pset, typed_pset
+from scipy.stats import chi2_contingency
+
+from deap_ensemble import kinds, stgp
+from deap_ensemble.engine.rng import stream
+from deap_ensemble.population.blueprint import Blueprint
+from deap_ensemble.population.cohort import Cohort
+from deap_ensemble.population.standalone import whole_sample
+from deap_ensemble.stgp.generators import growth
+
+N = 4000
+PARENTS = {
+    tutorial_pset: ("add(mul(x, neg(ARG1)), sin(ARG2))", "sub(cos(sub(ARG1, x)), ARG2)"),
+    typed_pset: (
+        "if_then_else(and_(lt(ARG0, ARG1), True), mul(ARG2, ARG0), ARG1)",
+        "add(if_then_else(not_(True), ARG2, ARG2), ARG0)",
+    ),
+}
+
+
+def same_distribution(ours, theirs):
+    counts = Counter(ours), Counter(theirs)
+    common = [key for key, total in (counts[0] + counts[1]).items() if total >= 20]
+    table = np.array([[each[key] for key in common] for each in counts])
+    rare = np.array([[len(ours)], [len(theirs)]]) - table.sum(axis=1, keepdims=True)
+    assert len(common) > 1
+    return chi2_contingency(np.hstack([table, rare]) if rare.any() else table).pvalue > 1e-4
+
+
+def test_the_comparison_can_fail():
+    rng = np.random.default_rng(0)
+    assert not same_distribution(rng.integers(10, size=N), rng.integers(11, size=N))
+
+
+def shape(tree):
+    return tuple(node.name for node in tree)
+
+
+def started(toolbox, pset, data):
+    random.seed(0)
+    blueprint = Blueprint(toolbox, pset, 6, 0.5, 0.3, 0, "varOr")
+    population, _ = kinds.start(blueprint, whole_sample(blueprint.language, *data), 0, 0)
+    assert not [reason for reason in population.stages.reasons if "evaluate" not in reason]
+    return population
+
+
+def parents_of(make_pset, pset):
+    return [stgp.Individual.from_string(text, pset) for text in PARENTS[make_pset]]
+
+
+@pytest.mark.parametrize("make_pset", PARENTS)
+@pytest.mark.parametrize(
+    "generator", [gp.genFull, gp.genGrow, gp.genHalfAndHalf, stgp.genGrow, stgp.genRamped]
+)
+def test_generators(generator, make_pset, data):
+    pset = make_pset()
+    kind, expr = started(hand_built(pset), pset, data).kind, partial(generator, min_=1, max_=3)
+    types = np.zeros(N, np.int64)
+    ours = kind.decode(
+        kind.language.grow(kind.graph, growth(kind.language, expr), types, stream(0, 0))
+    )
+    theirs = [gp.PrimitiveTree(expr(pset)) for _ in range(N)]
+    for feature in (len, attrgetter("height"), lambda tree: (tree[0].name, tree[-1].name)):
+        assert same_distribution([*map(feature, ours)], [*map(feature, theirs)])
+
+
+@pytest.mark.parametrize("make_pset", PARENTS)
+@pytest.mark.parametrize("limit", [None, (len, 7), (attrgetter("height"), 3)])
+@pytest.mark.parametrize("mate", [gp.cxOnePoint, partial(gp.cxOnePointLeafBiased, termpb=0.3)])
+def test_crossovers(mate, limit, make_pset, data):
+    pset = make_pset()
+    toolbox, parents = hand_built(pset), parents_of(make_pset, pset)
+    toolbox.register("mate", mate)
+    if limit:
+        toolbox.decorate("mate", gp.staticLimit(*limit))
+    population = started(toolbox, pset, data)
+    cohort, firsts = Cohort.of(population.kind, parents * N, 1), 2 * np.arange(N)
+    population.stages.mate.mate(cohort, firsts, cohort.take(firsts + 1), True, stream(0, 0))
+    ours = [*map(shape, population.kind.decode(cohort.genes))]
+    theirs = [tuple(map(shape, toolbox.mate(*deepcopy(parents)))) for _ in range(N)]
+    assert same_distribution(list(zip(ours[::2], ours[1::2], strict=True)), theirs)
+
+
+@pytest.mark.parametrize("make_pset", PARENTS)
+@pytest.mark.parametrize("name", ["mutUniform", "mutNodeReplacement", "mutInsert", "mutShrink"])
+def test_mutations(name, make_pset, data):
+    pset = make_pset()
+    toolbox, (parent, _) = hand_built(pset), parents_of(make_pset, pset)
+    keywords = {"mutUniform": {"expr": toolbox.expr_mut, "pset": pset}, "mutShrink": {}}
+    toolbox.register("mutate", getattr(gp, name), **keywords.get(name, {"pset": pset}))
+    population = started(toolbox, pset, data)
+    cohort = Cohort.of(population.kind, [parent] * N, 1)
+    population.stages.mutate.mutate(cohort, np.arange(N), stream(0, 0))
+    theirs = [shape(toolbox.mutate(deepcopy(parent))[0]) for _ in range(N)]
+    assert same_distribution([*map(shape, population.kind.decode(cohort.genes))], theirs)
+
+
+@pytest.mark.parametrize("mode", ["one", "all"])
+def test_ephemeral_mutation(mode, data):
+    pset = tutorial_pset()
+    toolbox, nodes = hand_built(pset), pset.mapping
+    toolbox.register("mutate", gp.mutEphemeral, mode=mode)
+    population = started(toolbox, pset, data)
+    parent = stgp.Individual([nodes["add"], nodes["rand101"](), nodes["rand101"]()])
+    cohort = Cohort.of(population.kind, [parent] * N, 1)
+    population.stages.mutate.mutate(cohort, np.arange(N), stream(0, 0))
+    theirs = [str(toolbox.mutate(deepcopy(parent))[0]) for _ in range(N)]
+    assert same_distribution([*map(str, population.kind.decode(cohort.genes))], theirs)
+
+
+class ThreeCases(base.Fitness):
+    weights = (-1.0, 1.0, -1.0)
+
+
+class Scored(gp.PrimitiveTree):
+    def __init__(self, content):
+        super().__init__(content)
+        self.fitness = ThreeCases()
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        partial(tools.selTournament, tournsize=3),
+        tools.selRandom,
+        partial(tools.selDoubleTournament, fitness_size=3, parsimony_size=1.6, fitness_first=True),
+        partial(tools.selDoubleTournament, fitness_size=2, parsimony_size=1.6, fitness_first=False),
+        tools.selLexicase,
+        partial(tools.selEpsilonLexicase, epsilon=1.5),
+        tools.selAutomaticEpsilonLexicase,
+    ],
+)
+def test_selections(select, data):
+    pset = tutorial_pset()
+    toolbox = hand_built(pset, Scored)
+    toolbox.register("select", select)
+    toolbox.register("evaluate", lambda individual: (0, 0, 0))
+    population = started(toolbox, pset, data)
+    trees = [Scored.from_string("neg(" * k + "x" + ")" * k, pset) for k in range(7)]
+    for tree, values in zip(trees, np.random.default_rng(1).integers(6, size=(7, 3)), strict=True):
+        tree.fitness.values = values.tolist()
+    cohort = Cohort.of(population.kind, trees, 3)
+    cohort.scores[:] = [tree.fitness.wvalues for tree in trees]
+    ours = population.kind.lengths(population.stages.select(cohort, N, stream(0, 0)).genes)
+    assert same_distribution(ours.tolist(), [*map(len, select(trees, N))])
+
+
+@pytest.mark.parametrize("scheme", ["varOr", "varAnd"])
+def test_variation_schemes(scheme, data):
+    pset = tutorial_pset()
+    toolbox, parents = hand_built(pset), parents_of(tutorial_pset, pset)
+    toolbox.register("mutate", gp.mutShrink)
+    population = started(toolbox, pset, data)
+    vary, stages = Blueprint(toolbox, pset, 6, 0.5, 0.3, 0, scheme).vary, population.stages
+    pool = Cohort.of(population.kind, parents * (N // 2 if scheme == "varAnd" else 1), 1)
+    ours = vary(pool, N, stages.mate, stages.mutate, 0.5, 0.3, stream(0, 0))
+    if scheme == "varOr":
+        theirs = algorithms.varOr(parents, toolbox, N, 0.5, 0.3)
+    else:
+        theirs = algorithms.varAnd(parents * (N // 2), toolbox, 0.5, 0.3)
+    assert same_distribution(
+        [*map(shape, population.kind.decode(ours.genes))], [*map(shape, theirs)]
+    )
