@@ -70,7 +70,8 @@ def test_ten_and_ten_in_other_processes_equal_twenty(tmp_path):
     assert straight.generation == 20
     assert straight.prunings
     assert outcome(resumed) == outcome(straight)
-    assert [m.population for m in resumed.members] == [m.population for m in straight.members]
+    for one, other in zip(resumed.members, straight.members, strict=True):
+        assert [*map(str, one.population)] == [*map(str, other.population)]
     assert {Path(name).suffix for name in zipfile.ZipFile(tmp_path / "ten").namelist()} == {
         ".json",
         ".npy",

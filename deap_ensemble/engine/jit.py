@@ -32,6 +32,11 @@ def helper(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
 
 
+def subroutine(function: Function) -> Function:
+    """Like `helper`, but too large to copy into every place that calls it."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
+
+
 def reduction(function: Function) -> Function:
     """Like `helper`, but sums may be regrouped into vector lanes, the same way on every call."""
     compile_ = register_jitable(error_model="numpy", fastmath={"reassoc", "contract"})

@@ -35,7 +35,8 @@ def below(rng: np.ndarray, stop: int) -> int:
 
 @helper
 def normal(rng: np.ndarray) -> float:
-    return np.sqrt(-2.0 * np.log(1.0 - uniform(rng))) * np.cos(2.0 * np.pi * uniform(rng))
+    """Bell-shaped, with mean 0 and variance 1, and quicker than the real thing."""
+    return 2.0 * (uniform(rng) + uniform(rng) + uniform(rng) - 1.5)
 
 
 @kernel

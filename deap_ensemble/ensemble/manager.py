@@ -130,7 +130,7 @@ class EnsembleManager:
         blueprint = Blueprint(toolbox, pset, size, cxpb, mutpb, elite, variation)
         added = []
         for index in range(len(self._state.blueprints), len(self._state.blueprints) + count):
-            rows = sampling.draw(self._state.data, sample, generator(self._state.seed, index, 0))
+            rows = sampling.draw(self._state.data, sample, self._state.seed, index)
             started = kinds.start(
                 blueprint, rows, self._state.cache_bytes, member_seed(self._state.seed, index)
             )

@@ -7,17 +7,21 @@ import numpy as np
 
 from ..model import inputs
 from ..population.sample import Data, Sample
+from .state import generator
 
 
-def draw(data: Data, sample: Any, rng: np.random.Generator) -> Sample:
+def draw(data: Data, sample: Any, seed: int, index: int) -> Sample:
     """Rows whose own weight is 0 are never drawn."""
     rows, counts = np.flatnonzero(data.weights), np.zeros(len(data.weights))
     if isinstance(sample, str) and sample == "bootstrap":
-        counts += np.bincount(rng.choice(rows, len(rows)), minlength=len(counts))
+        counts += np.bincount(generator(seed, index, 0).choice(rows, len(rows)), minlength=len(counts))
     elif isinstance(sample, str) and sample == "all":
         counts[rows] = 1
     elif isinstance(sample, Real) and 0 < float(sample) <= 1:
-        counts[rng.choice(rows, max(1, round(float(sample) * len(rows))), replace=False)] = 1
+        # Members leave out one stretch after another of the same order, as in cross-validation.
+        left_out = len(rows) * (1 - float(sample))
+        order = np.roll(generator(seed, 0, 2).permutation(rows), -round(index * left_out))
+        counts[order[min(round(left_out), len(rows) - 1) :]] = 1
     elif np.ndim(sample) == 1:
         counts = inputs.per_row(sample, "sample", len(counts))
         if counts.min() < 0 or not counts[rows].any():

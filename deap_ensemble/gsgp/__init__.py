@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from deap import base, tools
+from deap import base, gp, tools
 
 from ..population.kind import CACHE_BYTES
 from ..population.language import Language
 from ..population.standalone import CachedError, whole_sample
-from ..stgp import genRamped
 from .ancestry import Ancestry, Individual
 from .kind import Geometric
-from .operators import cxGeometric, mutGeometric
+from .operators import cxGeometric, mutFitted, mutGeometric
 
-__all__ = ["Individual", "cxGeometric", "mutGeometric", "toolbox"]
+__all__ = ["Individual", "cxGeometric", "mutFitted", "mutGeometric", "toolbox"]
 
 
 def toolbox(pset: Any, X: Any = None, y: Any = None) -> base.Toolbox:
@@ -32,12 +31,12 @@ def toolbox(pset: Any, X: Any = None, y: Any = None) -> base.Toolbox:
         ancestry = evaluate.kind.ancestry
         box.register("evaluate", evaluate)
         box.register("map", evaluate.map)
-    box.register("expr", genRamped, pset=pset, min_=1, max_=6)
+    box.register("expr", list, [gp.Terminal(0.0, False, pset.ret)])  # the steps do the rest
     box.register("individual", _individual, ancestry, expr=box.expr)
     box.register("population", _population, ancestry, expr=box.expr)
     box.register("select", tools.selTournament, tournsize=4)
     box.register("mate", cxGeometric)
-    box.register("mutate", mutGeometric)
+    box.register("mutate", mutFitted)
     return box
 
 

@@ -70,6 +70,12 @@ class Ancestry:
     def shift(self, parents: np.ndarray, up: np.ndarray, down: np.ndarray, steps: Any) -> Any:
         return self.graph.add(self.symbol["shift"], parents, up, down, value=steps)
 
+    def squash(self, trees: np.ndarray, sharpness: Any) -> np.ndarray:
+        return self.graph.add(self.symbol["squash"], trees, value=sharpness)
+
+    def step(self, parents: np.ndarray, terms: np.ndarray, slopes: Any, intercepts: Any) -> Any:
+        return self.graph.add(self.symbol["step"], parents, terms, value=slopes, offset=intercepts)
+
     def admit(self, individuals: Sequence[Any]) -> np.ndarray:
         """The nodes of trees or GSGP individuals, copied in with their ancestors if need be."""
         genes = np.empty(len(individuals), np.int64)

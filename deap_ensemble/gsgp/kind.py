@@ -12,9 +12,10 @@ from ..population.operators import Operator, stand_in
 from ..population.sample import Sample
 from . import operators
 from .ancestry import Ancestry, Individual
+from .fitted import FittedMutation
 
 _CROSSOVERS = {operators.cxGeometric: operators.compiled_crossover}
-_MUTATIONS = {operators.mutGeometric: operators.compiled_mutation}
+_MUTATIONS = {operators.mutGeometric: operators.compiled_mutation, operators.mutFitted: FittedMutation}
 
 
 class Geometric(Kind):

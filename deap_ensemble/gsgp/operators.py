@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.rng import integers, uniforms
+from ..engine.rng import integers, stream, uniforms
 from .ancestry import POOL_SIZE, Ancestry, Individual
+from .fitted import FittedMutation
 
 
 def ancestry_of(individual: Any) -> Ancestry:
@@ -51,6 +52,29 @@ def mutGeometric(
     ancestry = ancestry_of(individual)
     up, down = _random_mask(ancestry, expr), _random_mask(ancestry, expr)
     (child,) = ancestry.shift(individual.root.ids, up, down, random.random() if ms is None else ms)
+    individual.become(ancestry, child)
+    return (individual,)
+
+
+def mutFitted(
+    individual: Individual, rate: float = 0.35, trials: int = 800, terms: int = 1
+) -> tuple[Individual]:
+    """Make `P + step * squash(R) + shift` in place, with `R` searched to fit `P`'s errors.
+
+    `squash(z) = z / (1 + |z|)` is bounded, so no row can blow up.
+
+    Parameters
+    ----------
+    rate : float
+        The share of the least-squares step to take. Young individuals take less.
+    trials : int
+        How many trees the search tries.
+    terms : int
+        The most terms to add in one call. Young individuals add fewer.
+    """
+    ancestry = ancestry_of(individual)
+    mutate = FittedMutation(ancestry.kind, rate, trials, terms)
+    (child,) = mutate(individual.root.ids, stream(random.getrandbits(62), 0))
     individual.become(ancestry, child)
     return (individual,)
 

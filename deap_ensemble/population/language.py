@@ -52,6 +52,7 @@ class Language:
         self.branches: list[int] = []  # which primitive set each symbol is of
         self.calls: dict[int, int] = {}  # the branch that each ADF's symbol calls
         self.ephemerals: dict[int, Any] = {}
+        self.real_constants: list[int] = []  # the symbols whose numbers may be tuned
         self.nodes: list[Any] = []  # None where `_makers` has the symbol
         self._returns: list[int] = []
         self._makers: dict[int, Maker] = {}
@@ -119,6 +120,9 @@ class Language:
         logical = all(isinstance(example, bool | np.bool_) for example in examples)
         whole = all(isinstance(example, numbers.Integral) for example in examples)
 
+        if not whole and not logical:
+            self.real_constants.append(symbol)
+
         def make(value: float, _offset: float) -> gp.Terminal:
             constant = node.__new__(node)  # calling the class would draw a new value
             exact = whole and value.is_integer()
@@ -129,6 +133,8 @@ class Language:
 
     def _add_literal(self, ret: type) -> int:
         symbol = self._add(Symbol(f"<number {self.types.index(ret)}>", steps=_CONSTANT), ret)
+        if ret not in (bool, int):
+            self.real_constants.append(symbol)
         self._makers[symbol] = lambda value, _offset: gp.Terminal(value, False, ret)
         return symbol
 
@@ -146,19 +152,24 @@ class Language:
 
         self._makers[symbol] = make
 
-    def find(self, operation: str) -> int | None:
-        """The symbol of the primitive that is just this operation, if the set has one."""
-        return self._plain.get(operation)
-
     @cached_property
-    def _plain(self) -> dict[str, int]:
+    def operations(self) -> dict[int, str]:
+        """The symbols of the primitives that are just one operation on one or two arguments."""
         return {
-            symbol.steps[0].operation: number
+            number: symbol.steps[0].operation
             for number, symbol in enumerate(self.symbols)
-            if symbol.arity and symbol.steps and self.branches[number] == 0
+            if symbol.arity in (1, 2) and symbol.steps and self.branches[number] == 0
             if symbol.steps[0].operands == tuple(range(symbol.arity))
             if all(step.operation == "unless_nan" for step in symbol.steps[1:])
         }
+
+    def find(self, operation: str) -> int | None:
+        return next((number for number, op in self.operations.items() if op == operation), None)
+
+    @cached_property
+    def can_scale(self) -> bool:
+        """Whether its trees may be multiplied by a number and shifted."""
+        return not self.typed and {"add", "multiply"} <= set(self.operations.values())
 
     def behaviour(self) -> dict[str, np.ndarray]:
         """What each primitive and fixed terminal gives on standard arguments."""

@@ -6,8 +6,15 @@ from functools import partial
 
 from deap import gp
 
-from ..engine.operations import Operation
+from ..engine.operations import Operation, arity
 from .blueprint import check_count
+
+_FUNCTIONS = {
+    "aq": "analytic_quotient",
+    "min": "minimum",
+    "max": "maximum",
+    "sin": "bounded_sin",
+}
 
 
 def arithmetic(n_features: int) -> gp.PrimitiveSet:
@@ -22,6 +29,7 @@ def arithmetic(n_features: int) -> gp.PrimitiveSet:
 def primitive_set(n_features: int) -> gp.PrimitiveSet:
     """A plain DEAP primitive set whose functions have no poles and all run compiled."""
     pset = arithmetic(n_features)
-    pset.addPrimitive(Operation("analytic_quotient"), 2, "aq")
+    for name, operation in _FUNCTIONS.items():
+        pset.addPrimitive(Operation(operation), arity(operation), name)
     pset.addEphemeralConstant("constant", partial(random.uniform, -1, 1))
     return pset

@@ -9,6 +9,14 @@ from ..engine.tape import Rows, as_columns, root_mean_square
 from ..model import inputs
 
 
+def spread(values: np.ndarray, weights: np.ndarray) -> float:
+    present = values[weights > 0]
+    if not (span := np.ptp(present)):
+        return max(abs(float(present[0])), 1.0)
+    deviations = (values - np.average(values, weights=weights)) / span  # no square overflows
+    return float(span * np.sqrt(np.average(deviations**2, weights=weights)))
+
+
 class Data:
     """Checked training rows, stored once for all populations."""
 
@@ -31,6 +39,20 @@ class Data:
     def _shares(self) -> np.ndarray:
         return self.weights / self.weights.sum()
 
+    @cached_property
+    def means(self) -> np.ndarray:
+        return np.array([np.average(column, weights=self.weights) for column in self.X.T])
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """The standard deviations, but positive for a constant column too."""
+        return np.array([spread(column, self.weights) for column in self.X.T])
+
+    def to_raw(self, columns: Any, slopes: Any, levels: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and centres of leaves that are lines over standardised columns."""
+        weights = np.where(slopes == 0, 1e-100, slopes) / self.spreads[columns]
+        return weights, self.means[columns] - levels / weights
+
     def error(self, outputs: np.ndarray) -> float:
         """The root mean squared error of outputs on all rows."""
         return root_mean_square(outputs, self.y, self._shares)
@@ -52,6 +74,7 @@ class Sample:
     def __init__(self, data: Data, row_weights: np.ndarray) -> None:
         self.data = data
         self.row_weights = row_weights
+        self.tuners: dict[Any, Any] = {}  # what `tuneConstants` has prepared for these rows
 
     @property
     def rows(self) -> np.ndarray:
@@ -68,6 +91,15 @@ class Sample:
     @cached_property
     def weights(self) -> np.ndarray:
         return self.row_weights[self.rows]
+
+    def thinned(self, most: int) -> "Sample":
+        """At most so many of its rows: the same ones every time, in no pattern."""
+        if len(self.y) <= most:
+            return self
+        kept, row_weights = self.rows, np.zeros_like(self.row_weights)
+        kept = np.random.default_rng(kept[:: len(kept) // 16]).choice(kept, most, replace=False)
+        row_weights[kept] = self.row_weights[kept]
+        return Sample(self.data, row_weights)
 
     @cached_property
     def all_rows(self) -> Rows:

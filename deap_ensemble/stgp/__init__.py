@@ -1,6 +1,5 @@
 """Syntax-based genetic programming: DEAP's trees and operators, run by the engine."""
 
-from operator import attrgetter
 from typing import Any
 
 from deap import base, gp, tools
@@ -10,25 +9,30 @@ from ..population.language import Language
 from ..population.standalone import CachedError, whole_sample
 from .adf import Branches
 from .generators import genGrow, genRamped
-from .kind import Individual, Trees
+from .kind import Individual, Trees, tuneConstants
+from .variation import mutOneOf
 
-__all__ = ["Individual", "evaluator", "genGrow", "genRamped", "toolbox"]
+__all__ = ["Individual", "evaluator", "genGrow", "genRamped", "mutOneOf", "toolbox", "tuneConstants"]
 
 
 def toolbox(pset: Any) -> base.Toolbox:
     """A DEAP toolbox for trees over a primitive set."""
     box = base.Toolbox()
     box.pset = pset
-    box.register("expr", genRamped, pset=pset, min_=1, max_=4)
+    box.register("expr", genRamped, pset=pset, min_=1, max_=3)
     box.register("individual", tools.initIterate, Individual, box.expr)
     box.register("population", tools.initRepeat, list, box.individual)
     box.register("compile", gp.compile, pset=pset)
     box.register("select", tools.selTournament, tournsize=4)
     box.register("mate", gp.cxOnePoint)
-    box.register("expr_mut", genGrow, min_=1, max_=3)
-    box.register("mutate", gp.mutUniform, expr=box.expr_mut, pset=pset)
+    box.register("expr_mut", genGrow, min_=0, max_=2)
+    box.register("regrow", gp.mutUniform, expr=box.expr_mut, pset=pset)
+    box.register("insert", gp.mutInsert, pset=pset)
+    box.register("replace", gp.mutNodeReplacement, pset=pset)
+    box.register("mutate", mutOneOf, operators=(box.insert, box.insert, box.regrow, box.replace, gp.mutShrink))
+    box.register("tune", tuneConstants, pset=pset)
     for role in ("mate", "mutate"):
-        box.decorate(role, gp.staticLimit(attrgetter("height"), 17))
+        box.decorate(role, gp.staticLimit(len, 50))
     return box
 
 

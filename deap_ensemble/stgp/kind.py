@@ -1,5 +1,6 @@
 """Populations of trees."""
 
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,11 +9,13 @@ from deap import gp
 
 from ..engine.evaluator import Evaluator
 from ..engine.graph import Graph
+from ..engine.rng import stream
 from ..population.kind import FitnessMin, Kind
 from ..population.language import Language
 from ..population.operators import Limit, Operator, stand_in
 from ..population.sample import Sample
 from . import variation
+from .tuning import Tuner
 
 MAX_TREE_NODES = 1_000_000
 
@@ -52,5 +55,36 @@ class Trees(Kind):
         return list(map(self.container, self.language.decode(self.graph, genes)))
 
     def compile(self, role: str, operator: Operator) -> Callable[..., Any]:
-        known: Any = variation.CROSSOVERS if role == "mate" else variation.MUTATIONS
+        known: Any = variation.CROSSOVERS if role == "mate" else _MUTATIONS
         return stand_in(operator, known, self)
+
+
+def tuneConstants(
+    individual: Any, pset: Any, sample: Sample, iterations: int = 3, best: int = 8
+) -> tuple[Any]:
+    """Fit a tree to a sample, in place: scale its leaves and its output, and tune its constants.
+
+    The manager applies a toolbox's `tune` to every new individual, and supplies `sample`.
+
+    Parameters
+    ----------
+    iterations : int
+        The most steps of the Levenberg-Marquardt method.
+    best : int
+        All of a generation's new trees are scaled, but only so many, the best, take those steps.
+    """
+    kind, tuner = _tuner(pset, sample, iterations)
+    kind.graph.tidy()
+    genes = tuner(kind.encode([individual]), stream(random.getrandbits(62), 0))
+    individual[0:] = kind.decode(genes)[0]
+    return (individual,)
+
+
+def _tuner(pset: Any, sample: Sample, iterations: int) -> tuple[Trees, Tuner]:
+    if (pset, iterations) not in sample.tuners:
+        kind = Trees(Language(pset), sample, 0, [])
+        sample.tuners[pset, iterations] = kind, Tuner(kind, pset, iterations)
+    return sample.tuners[pset, iterations]
+
+
+_MUTATIONS = variation.MUTATIONS | {tuneConstants: Tuner}

@@ -1,6 +1,7 @@
 """DEAP's tree operators over many trees at once. Each draws as the original does."""
 
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..engine.nodes import NONE
 from ..engine.rng import integers, uniforms
 from ..engine.trees import Growth
 from ..population.kind import Kind
-from ..population.operators import Unknown
+from ..population.operators import Unknown, stand_in, unwrap
 from .generators import growth
 
 _LEAF = Growth(0, 0, 1.0, 0, 1.0)
@@ -185,6 +186,26 @@ def _ephemeral(kind: Kind, mode: str) -> Callable[..., np.ndarray]:
     return mutate
 
 
+def mutOneOf(individual: Any, operators: Sequence[Callable[..., Any]]) -> Any:
+    """Apply one of several mutations, each with equal chance."""
+    return random.choice(operators)(individual)
+
+
+def _one_of(kind: Kind, operators: Sequence[Callable[..., Any]]) -> Callable[..., np.ndarray]:
+    known = [unwrap(operator) for operator in operators]
+    if any(operator.limits for operator in known):
+        raise Unknown("one of its operators has a limit of its own")
+    mutations = [stand_in(operator, MUTATIONS, kind) for operator in known]
+
+    def mutate(roots: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        choices, mutants = integers(rng, len(mutations), len(roots)), np.empty_like(roots)
+        for choice in sorted(set(choices.tolist())):
+            mutants[choices == choice] = mutations[choice](roots[choices == choice], rng)
+        return mutants
+
+    return mutate
+
+
 CROSSOVERS = {
     gp.cxOnePoint: lambda kind: _crossover(kind),
     gp.cxOnePointLeafBiased: lambda kind, termpb: _crossover(kind, termpb),
@@ -195,4 +216,5 @@ MUTATIONS = {
     gp.mutInsert: _insert,
     gp.mutShrink: _shrink,
     gp.mutEphemeral: _ephemeral,
+    mutOneOf: _one_of,
 }

@@ -1,0 +1,57 @@
+"""Kernels for least squares on one term at a time."""
+
+import numpy as np
+
+from .jit import kernel, reduction
+
+
+@reduction
+def _line(term: np.ndarray, residual: np.ndarray, weights: np.ndarray, ridge: float) -> tuple:
+    """The slope, the two means, and how much the weighted mean square falls."""
+    total = term_mean = residual_mean = covariance = variance = 0.0
+    for i in range(len(residual)):
+        total += weights[i]
+        term_mean += weights[i] * term[i]
+        residual_mean += weights[i] * residual[i]
+    term_mean, residual_mean = term_mean / total, residual_mean / total
+    for i in range(len(residual)):
+        covariance += weights[i] * (term[i] - term_mean) * (residual[i] - residual_mean)
+        variance += weights[i] * (term[i] - term_mean) ** 2
+    if not 1e-24 * total * term_mean**2 < variance < np.inf:  # constant, or not finite
+        return 0.0, 0.0, residual_mean, 0.0
+    slope = covariance / (variance + ridge * total)
+    return slope, term_mean, residual_mean, slope * covariance
+
+
+@kernel
+def lines(terms: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each term alone, the best slope and intercept, and the gain."""
+    result = np.empty((3, len(terms)))
+    for k in range(len(terms)):
+        slope, term_mean, target_mean, gain = _line(terms[k], target, weights, 0.0)
+        result[0, k], result[1, k], result[2, k] = slope, target_mean - slope * term_mean, gain
+    return result
+
+
+@kernel
+def step(
+    term: np.ndarray, residual: np.ndarray, weights: np.ndarray, ridge: float, rate: float
+) -> tuple[float, float]:
+    """Take a share of the ridge step along a term off a residual; return its slope and intercept."""
+    slope, term_mean, residual_mean, _ = _line(term, residual, weights, ridge)
+    slope *= rate
+    intercept = residual_mean - slope * term_mean
+    for i in range(len(residual)):
+        residual[i] -= slope * term[i] + intercept if slope else intercept
+    return slope, intercept
+
+
+@kernel
+def pull(residual: np.ndarray, weights: np.ndarray, pulls: np.ndarray) -> None:
+    """Write the centred residuals times their weights, at a scale that float32 can hold."""
+    mean = largest = 0.0
+    for i in range(len(residual)):
+        mean += weights[i] * residual[i]
+        largest = max(largest, abs(residual[i]))
+    for i in range(len(residual)):
+        pulls[i] = weights[i] * (residual[i] - mean) / largest if largest else 0.0

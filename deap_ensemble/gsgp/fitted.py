@@ -1,0 +1,126 @@
+"""Geometric semantic mutation along searched trees, by least-squares steps."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import fitting, search
+from ..engine.nodes import NONE
+from ..engine.operations import CODES
+from ..engine.rng import integers
+from ..engine.tape import aligned
+from ..engine.trees import Growth
+from ..population.blueprint import check_count, check_probability
+from ..stgp.tuning import standardise_leaves
+
+_MOST_ROWS = 2048
+_RIDGE = 1.0  # in rows
+_REMEMBERED = 512  # how far back in the ancestry earlier trees are looked for
+_DRAWN = Growth(lowest=1, highest=3, full_share=0.0, first_leaf_depth=1, leaf_chance=0.5)
+Q = [0.1, 0.004, 0.35, 64]
+
+
+class FittedMutation:
+    """`mutFitted` for many genes at once. They share the trees that are found for the first."""
+
+    def __init__(self, kind: Any, rate: float = 0.35, trials: int = 800, terms: int = 1) -> None:
+        check_probability("rate", rate)
+        check_count("trials", trials, 1)
+        check_count("terms", terms, 1)
+        self.kind, self.rate, self.trials, self.terms = kind, float(rate), int(trials), int(terms)
+        language = kind.language
+        functions = [n for n, symbol in enumerate(language.symbols) if symbol.arity]
+        self.can_search = language.can_scale and set(functions) == set(language.operations)
+        self.codes = np.full(len(kind.graph.symbols), NONE)
+        self.codes[list(language.operations)] = [CODES[op] for op in language.operations.values()]
+        self.codes[language.first_scaled : len(language.symbols)] = search.LEAF
+        self.symbols = np.zeros(len(CODES), np.int64)
+        self.symbols[self.codes[list(language.operations)]] = list(language.operations)
+        self.functions = self.codes[functions], kind.graph.arities[functions]
+        self.rows = kind.sample.rows
+        self.ridge = _RIDGE / len(self.rows)
+
+    def __call__(self, genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        kind = self.kind
+        _, target, weights = kind.sample.all_rows
+        parents, which = np.unique(genes, return_inverse=True)
+        residuals = target - kind.outputs(parents)
+        age = int(kind.graph.heights(genes[:1])[0])
+        # The first terms are the most tempting to overfit with, and the stop may come soon after.
+        count, rate = min(self.terms, 1 + age // 8), min(self.rate, Q[0] + Q[1] * age)
+        find = self._search if self.can_search else self._draw
+        terms = find(genes[0], residuals[which[0]], count, rate, rng)
+        for term, output in zip(terms[:, None], kind.outputs(terms), strict=True):
+            if np.isfinite(output).all():
+                lines = [fitting.step(output, each, weights, self.ridge, rate) for each in residuals]
+                parents = kind.ancestry.step(parents, term, *np.transpose(lines))
+        return parents[which]
+
+    def _draw(self, _parent: int, residual: Any, count: int, _rate: float, rng: Any) -> np.ndarray:
+        """For primitives that the search cannot compute: the best of some random trees."""
+        kind, types = self.kind, np.zeros(max(count, self.trials // 25), np.int64)
+        trees = kind.language.grow(kind.graph, _DRAWN, types, rng)
+        if kind.language.can_scale:
+            trees = standardise_leaves(kind, trees, rng)
+        terms = kind.ancestry.squash(trees, 1.0)
+        gains = fitting.lines(kind.outputs(terms), residual, kind.sample.all_rows.weights)[2]
+        return terms[(-gains).argsort(kind="stable")[:count]]
+
+    def _search(self, parent: int, residual: Any, count: int, rate: float, rng: Any) -> np.ndarray:
+        sample, rows = self.kind.sample, self.rows
+        if len(rows) > _MOST_ROWS:  # a fresh share each time; the steps use them all
+            rows = np.sort(rows[integers(rng, len(rows), _MOST_ROWS)])
+            arena = self._arena(rows)
+        else:
+            arena = self._whole_arena = getattr(self, "_whole_arena", None) or self._arena(rows)
+        residual, weights = residual[rows], sample.row_weights[rows] / sample.row_weights[rows].sum()
+        pulls, shares = aligned(2, len(rows), np.float32)
+        pulls[:], shares[:], shares[: len(rows)] = 0.0, 0.0, weights
+        terms, first = self._earlier_terms(parent, count, rng)
+        for row in range(first, first + count):
+            fitting.pull(residual, weights, pulls)
+            search.search(arena, terms, row, pulls, shares, self.ridge, self.trials, rng)
+            fitting.step(arena.outputs[-1].astype(float), residual, weights, self.ridge, rate)
+        return self._add(search.Terms(terms.nodes[first:], terms.sharpness[first:]))
+
+    def _arena(self, rows: np.ndarray) -> search.Arena:
+        data = self.kind.sample.data
+        columns = aligned(len(data.columns), len(rows), np.float32)
+        columns[:, : len(rows)] = (data.columns.take(rows, 1) - data.means[:, None]) / data.spreads[:, None]
+        columns[:, len(rows) :] = columns[:, :1]
+        nodes, outputs = np.zeros(search.ARENA, search.TWIG), aligned(search.ARENA, len(rows), np.float32)
+        stack = np.empty(search.ARENA, np.int64)
+        return search.Arena(nodes, outputs, columns, len(rows), *self.functions, stack)
+
+    def _earlier_terms(self, parent: int, count: int, rng: np.ndarray) -> tuple[search.Terms, int]:
+        """Some of the parent's own trees, to start searches from, and room for the new ones."""
+        graph, data, symbol = self.kind.graph, self.kind.sample.data, self.kind.ancestry.symbol
+        squashes = search.last_terms(graph.table, parent, symbol["step"], _REMEMBERED)
+        if len(squashes) > Q[3]:
+            squashes = squashes[integers(rng, len(squashes), Q[3])]
+        roots = graph.table.children[squashes, 0].astype(np.int64)
+        nodes = graph.table.nodes.take(graph.flatten(roots))
+        twigs = np.zeros(len(nodes), search.TWIG)
+        symbols = nodes["symbol"]
+        twigs["code"], twigs["length"] = self.codes[symbols], nodes["length"]
+        twigs["right"] = np.where(graph.arities[symbols] == 2, 0, NONE)
+        twigs["column"] = columns = np.maximum(graph.recipes.symbols["column"][symbols], 0)
+        twigs["weight"] = nodes["value"] * data.spreads[columns]
+        twigs["centre"] = (nodes["offset"] - data.means[columns]) / data.spreads[columns]
+        listing = np.zeros((len(roots) + count, search.MOST_NODES), search.TWIG)
+        lengths = graph.lengths(roots)
+        if (twigs["code"] == NONE).any() or lengths.max(initial=0) > search.MOST_NODES:
+            return search.Terms(listing[:count], np.empty(count)), 0  # it came from elsewhere
+        listing.reshape(-1).put(np.flatnonzero(np.arange(search.MOST_NODES) < lengths[:, None]), twigs)
+        sharpness = np.append(graph.table.nodes["value"][squashes], np.empty(count))
+        return search.Terms(listing, sharpness), len(roots)
+
+    def _add(self, terms: search.Terms) -> np.ndarray:
+        kind, data = self.kind, self.kind.sample.data
+        twigs = terms.nodes[np.arange(search.MOST_NODES) < terms.nodes["length"][:, :1]]
+        leaf = twigs["code"] == search.LEAF
+        columns = np.where(leaf, twigs["column"], 0)
+        symbols = np.where(leaf, kind.language.first_scaled + columns, self.symbols[twigs["code"]])
+        values = np.where(leaf, twigs["weight"] / data.spreads[columns], 0.0)
+        offsets = np.where(leaf, data.means[columns] + twigs["centre"] * data.spreads[columns], 0.0)
+        return kind.ancestry.squash(kind.graph.parse(symbols, values, offsets), terms.sharpness)

@@ -1,0 +1,136 @@
+"""Fitting trees to the data: standardised leaves, linear scaling and tuned constants."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import fitting, tuning
+from ..engine.evaluator import Evaluator
+from ..engine.nodes import NONE
+from ..engine.operations import CODES
+from ..engine.rng import uniforms
+from ..engine.tape import aligned, as_columns
+from ..population.kind import Kind
+
+_MOST_ROWS = 2048
+_MOST_NODES = 400
+_CACHE_BYTES = 2**22
+
+
+def standardise_leaves(kind: Kind, genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
+    """Replace each bare argument by a scaled one, so that no feature's unit matters.
+
+    Beside a sibling that is fitted already, it starts out nearly neutral.
+    """
+    graph, language = kind.graph, kind.language
+    nodes = graph.table.nodes.take(graph.flatten(genes))
+    symbols = nodes["symbol"].astype(np.int64)
+    (bare,) = (symbols < language.n_features).nonzero()  # the arguments are the first symbols
+    if not len(bare):
+        return genes
+    columns, parents = symbols[bare], _parent_symbols(nodes, symbols)[bare]
+    draws = uniforms(rng, 2 * len(bare)).reshape(2, -1) * 2 - 1
+    in_product = parents == language.find("multiply")
+    slopes = np.copysign(0.05 + np.abs(draws[0]) * np.where(in_product, P[0], P[1]), draws[0])
+    levels = np.where(in_product, 1.0, P[2] * draws[1])
+    values, offsets = nodes["value"].copy(), nodes["offset"].copy()
+    values[bare], offsets[bare] = kind.sample.data.to_raw(columns, slopes, levels)
+    symbols[bare] = language.first_scaled + columns
+    return graph.parse(symbols, values, offsets)
+
+
+P = [0.5, 0.5, 0.5]
+
+
+def _parent_symbols(nodes: np.ndarray, symbols: np.ndarray) -> np.ndarray:
+    """For first and second children; NONE for the rest."""
+    lengths, parents = nodes["length"], np.full(len(symbols), NONE)
+    (inner,) = (lengths > 1).nonzero()
+    parents[inner + 1] = symbols[inner]
+    inner = inner[lengths[inner] > lengths[inner + 1] + 1]
+    parents[inner + 1 + lengths[inner + 1]] = symbols[inner]
+    return parents
+
+
+class Tuner:
+    """`tuneConstants` for many trees at once."""
+
+    def __init__(self, kind: Kind, pset: Any = None, iterations: int = 3, best: int = 8) -> None:
+        self.kind, self.iterations, self.best = kind, int(iterations), int(best)
+        language, data = kind.language, kind.sample.data
+        sample = kind.sample.thinned(_MOST_ROWS)
+        self.evaluator = Evaluator(kind.graph, sample.own_rows, _CACHE_BYTES)
+        weights = self.evaluator.rows.weights
+        target, root_weights = as_columns(np.column_stack([sample.y, np.sqrt(weights)]))
+        columns = as_columns((sample.X - data.means) / data.spreads)
+        self.problem = tuning.Problem(columns, target, root_weights)
+        self.literal = language.literals[language.pset.ret]
+        self.templates = self._templates()
+
+    def __call__(self, genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
+        if self.kind.language.can_scale:
+            genes, gains = self._scale(standardise_leaves(self.kind, genes, rng))
+        else:
+            gains = -np.fmin(self.evaluator.errors(genes), np.inf)
+        best = (-gains).argsort(kind="stable")[: self.best]
+        best = best[self.kind.lengths(genes[best]) <= _MOST_NODES]
+        genes = genes.copy()
+        if len(best) and self.iterations:
+            genes[best] = self._tune(genes[best])
+        return genes
+
+    def _scale(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Make each tree `add(intercept, mul(slope, body))`, reusing that top if it has one."""
+        graph, language = self.kind.graph, self.kind.language
+        add, multiply = language.find("add"), language.find("multiply")
+        symbols, children = graph.table.nodes["symbol"], graph.table.children
+        scaled = symbols[genes] == add
+        intercepts, products = np.where(scaled, children[genes, :2].T, 0)
+        scaled &= (symbols[intercepts] == self.literal) & (symbols[products] == multiply)
+        slopes, bodies = np.where(scaled, children[products, :2].T, 0)
+        bodies = np.where(scaled & (symbols[slopes] == self.literal), bodies, genes)
+        rows = self.evaluator.rows
+        lines = fitting.lines(self.evaluator.outputs(bodies), rows.target, rows.weights)
+        slopes, intercepts = graph.add(self.literal, value=lines[:2].ravel()).reshape(2, -1)
+        return graph.add(add, intercepts, graph.add(multiply, slopes, bodies)), lines[2]
+
+    def _templates(self) -> np.ndarray:
+        """A tuning node for each symbol. Its code is NONE if the kernel cannot compute it."""
+        language = self.kind.language
+        templates = np.zeros(len(language.symbols), tuning.NODE)
+        templates["arity"] = [symbol.arity for symbol in language.symbols]
+        templates["column"] = [symbol.column for symbol in language.symbols]
+        templates["code"] = np.where(templates["arity"] > 0, NONE, 0)
+        for number, operation in language.operations.items():
+            templates["code"][number] = CODES[operation]
+        for number, symbol in enumerate(language.symbols):
+            if not symbol.arity and symbol.steps:
+                templates["level"][number] = symbol.steps[0].value or 0.0
+        templates["free"][language.real_constants] = 1
+        templates["free"][language.first_scaled :] = 2
+        return templates
+
+    def _tune(self, genes: np.ndarray) -> np.ndarray:
+        graph, language, data = self.kind.graph, self.kind.language, self.kind.sample.data
+        nodes = graph.table.nodes.take(graph.flatten(genes))
+        symbols, values, offsets = nodes["symbol"].astype(np.int64), nodes["value"], nodes["offset"]
+        trees = self.templates.take(symbols)
+        trees["length"] = nodes["length"]
+        trees["level"] += values
+        (leaves,) = (trees["column"] != NONE).nonzero()
+        columns, scaled = trees["column"][leaves], trees["free"][leaves] > 0
+        weights = np.where(scaled, values[leaves], 1.0)
+        trees["slope"][leaves] = weights * data.spreads[columns]
+        trees["level"][leaves] = weights * (data.means[columns] - offsets[leaves])
+        lengths = graph.lengths(genes).tolist()
+        workspace = aligned(tuning.workspace_rows(max(lengths)), len(self.problem.target))
+        start = 0
+        for length in lengths:
+            tree, start = trees[start : start + length], start + length
+            if tree["code"].min() != NONE:
+                tuning.tune(tree, self.problem, self.iterations, workspace)
+        constants, leaves = (trees["free"] > 0) & (trees["column"] == NONE), leaves[scaled]
+        values[constants] = trees["level"][constants]
+        fitted = trees["slope"][leaves], trees["level"][leaves]
+        values[leaves], offsets[leaves] = data.to_raw(columns[scaled], *fitted)
+        return graph.parse(symbols, values.copy(), offsets.copy())
