@@ -1,11 +1,13 @@
 """Callbacks that do not prune."""
 
+import math
+from collections.abc import Iterable
 from operator import methodcaller
 from typing import Any
 
-import numpy as np
-
+from .ensemble import validation
 from .ensemble.manager import Callback, EnsembleManager
+from .ensemble.member import Member
 from .model.archive import FilePath
 from .population.blueprint import check_count
 
@@ -46,10 +48,10 @@ class Checkpoint(Schedule):
 
 
 class EarlyStopping:
-    """Freeze each member whose error on its left-out rows has not fallen for `patience` generations.
+    """Freeze members whose error on their left-out rows has not fallen for `patience` generations.
 
-    The member goes back to the champion with the lowest such error. `evolve` ends when all are
-    frozen.
+    Members added together are judged together, as in cross-validation, and go back to their
+    champions of the generation with the lowest error. `evolve` ends when all are frozen.
     """
 
     champions_only = True
@@ -57,22 +59,23 @@ class EarlyStopping:
     def __init__(self, patience: int = 50) -> None:
         check_count("patience", patience, 1)
         self.patience = patience
-        self.state: dict[int, tuple[float, int]] = {}  # each member's lowest error, and when
+        self.state: dict[
+            int, tuple[float, int]
+        ] = {}  # each member's error at its bookmark, and when
 
     def __call__(self, manager: EnsembleManager) -> None:
-        for member in manager.members:
-            if member.frozen:
+        for group in validation.groups(manager).values():
+            if not (members := [member for member in group if not member.frozen]):
                 continue
-            weights = manager.sample_weight * (member.sample == 0)
-            if not weights.any():
-                raise ValueError(
-                    f"early stopping needs left-out rows, and member {member.index} trains on all; "
-                    "add it with a bootstrap or a fraction as its sample"
-                )
-            error = float(np.average((member.semantics - manager.y) ** 2, weights=weights))
-            lowest, when = self.state.get(member.index, (np.inf, 0))
-            if error < lowest:
-                self.state[member.index] = error, manager.generation
-                member.bookmark()
-            elif manager.generation - when >= self.patience:
-                member.freeze(at_bookmark=True)
+            errors = [validation.squared_error(manager, member) for member in members]
+            marked = [self.state.get(member.index, (math.inf, 0)) for member in members]
+            if sum(errors) < (1 - 1e-4) * sum(error for error, _ in marked):
+                for member, error in zip(members, errors, strict=True):
+                    self.state[member.index] = error, manager.generation
+                    member.bookmark()
+            elif manager.generation - marked[0][1] >= self.patience:
+                self.freeze(members)
+
+    def freeze(self, members: Iterable[Member]) -> None:
+        for member in members:
+            member.freeze(at_bookmark=member.index in self.state)

@@ -84,3 +84,7 @@ def outcome(manager):
     """Everything that two equal runs must share."""
     members = [(m.index, m.weight, m.frozen, m.semantics.tobytes()) for m in manager.members]
     return manager.generation, members, manager.prunings, list(manager.logbook)
+
+
+# Members draw rows at random, so a weight of 2 is not the same as a repeated row.
+RESAMPLING = {"check_sample_weight_equivalence_on_dense_data": "members resample the rows"}

@@ -247,14 +247,18 @@ def test_early_stopping_keeps_the_best_on_left_out_rows(data):
     manager, seen = mixed(data), []
 
     def left_out_errors(manager):
-        return [((m.semantics - manager.y)[m.sample == 0] ** 2).mean() for m in manager.members]
+        y = manager.y
+        residuals = [
+            (m.semantics.clip(y.min(), y.max()) - y)[m.sample == 0] for m in manager.members
+        ]
+        return np.reshape([(each**2).sum() for each in residuals], (2, 2)).sum(axis=1)
 
     manager.register(lambda m: seen.append(left_out_errors(m)))
     manager.register(callbacks.EarlyStopping(patience=10))
     manager.evolve(5000)
     assert manager.generation < 5000
     assert all(member.frozen for member in manager.members)
-    assert left_out_errors(manager) == np.min(seen, axis=0).tolist()
+    np.testing.assert_allclose(left_out_errors(manager), np.min(seen, axis=0), rtol=1e-4)
     np.testing.assert_allclose(
         manager.predict(data[0]), np.mean([m.semantics for m in manager.members], 0)
     )

@@ -48,10 +48,13 @@ def step(
 
 @kernel
 def pull(residual: np.ndarray, weights: np.ndarray, pulls: np.ndarray) -> None:
-    """Write the centred residuals times their weights, at a scale that float32 can hold."""
-    mean = largest = 0.0
+    """Write the residuals, standardised, times their weights, which sum to 1."""
+    mean = largest = variance = 0.0
     for i in range(len(residual)):
         mean += weights[i] * residual[i]
         largest = max(largest, abs(residual[i]))
     for i in range(len(residual)):
-        pulls[i] = weights[i] * (residual[i] - mean) / largest if largest else 0.0
+        variance += weights[i] * ((residual[i] - mean) / largest) ** 2
+    scale = 1 / (largest * np.sqrt(variance)) if variance > 0 else 0.0
+    for i in range(len(residual)):
+        pulls[i] = weights[i] * (residual[i] - mean) * scale

@@ -41,15 +41,14 @@ FORMULAS = {
     "less_equal": "where(a <= b, 1, 0)",
     "equal": "where(equal(a, b), 1, 0)",
     "where": "where(equal(a, 0), c, b)",
-    "bitwise_and": "1 * (int64(a) & int64(b))",
-    "bitwise_or": "1 * (int64(a) | int64(b))",
-    "bitwise_xor": "1 * (int64(a) ^ int64(b))",
+    "bitwise_and": "bitwise_and(int64(a), int64(b))",
+    "bitwise_or": "bitwise_or(int64(a), int64(b))",
+    "bitwise_xor": "bitwise_xor(int64(a), int64(b))",
     "unless_nan": "where(isnan(b), b, a)",
     # Protected and bounded functions, for primitive sets.
     "divide_or_one": "where(equal(b, 0), 1, a / b)",
     "analytic_quotient": "a / sqrt(1 + b * b)",
     "bounded_sin": "quick_sin(minimum(maximum(a, -1e9), 1e9))",
-    "bounded_exp": "quick_exp(minimum(maximum(a, -50), 50))",
     "bounded_tanh": "1 - 2 / (1 + quick_exp(2 * minimum(maximum(a, -25), 25)))",
     # The geometric semantic operators.
     "logistic": "1 / (1 + quick_exp(minimum(maximum(-a, -700), 700)))",
@@ -70,6 +69,7 @@ NUMPY_NAMES = {
 _NUMPY = {name: getattr(np, numpy_name) for name, numpy_name in NUMPY_NAMES.items()}
 
 
+@cache
 def arity(operation: str) -> int:
     return len(set(re.findall(r"\b[abc]\b", FORMULAS[operation])))
 
@@ -101,15 +101,30 @@ def apply(code: int, out: Any, a: Any, b: Any, c: Any, v: Any, w: Any, count: in
     raise NotImplementedError("only kernels can call this")
 
 
+def apply_to_row(code: int, a: float, b: float, c: float, v: float, w: float) -> float:
+    """Within a kernel, run one operation on one row, without the cost of starting a loop."""
+    raise NotImplementedError("only kernels can call this")
+
+
 @overload(apply, jit_options={"error_model": "numpy"}, strict=False)
-def _apply(code: Any, out: Any, *_operands: Any) -> Callable[..., None]:
+def _apply(code: Any, out: Any, *_rest: Any) -> Callable[..., None]:
     # One plain loop an operation, with the choice made outside it, is what the compiler vectorises.
-    lines = ["def apply(code, out, a, b, c, v, w, count):", " v, w = real(v), real(w)"]
+    statement = "for i in range(count): out[i] = {}"
+    return _switch("out, a, b, c, v, w, count", statement, "[i]", getattr(np, out.dtype.name))
+
+
+@overload(apply_to_row, jit_options={"error_model": "numpy", "forceinline": True}, strict=False)
+def _apply_to_row(*_arguments: Any) -> Callable[..., float]:
+    return _switch("a, b, c, v, w", "result = real({})", "", np.float64)
+
+
+def _switch(parameters: str, statement: str, index: str, real: Any) -> Callable[..., Any]:
+    lines = [f"def switch(code, {parameters}):", " v, w, result = real(v), real(w), real(0)"]
     for name, formula in FORMULAS.items():
         typed = re.sub(r"\b\d\w*", r"real(\g<0>)", formula)  # a bare number would widen float32
-        row = re.sub(r"\b[abc]\b", r"\g<0>[i]", typed)
-        lines += [f" if code == {CODES[name]}:", f"  for i in range(count): out[i] = {row}"]
-        lines += ["  return"]
-    scope = _NUMPY | elementary.SCALAR_FUNCTIONS | {"real": getattr(np, out.dtype.name)}
-    exec("\n".join(lines), scope)
-    return scope["apply"]
+        row = re.sub(r"\b[abc]\b", rf"\g<0>{index}", typed)
+        lines += [f" {'elif' if CODES[name] else 'if'} code == {CODES[name]}:"]
+        lines += ["  " + statement.format(row)]
+    scope = _NUMPY | elementary.SCALAR_FUNCTIONS | {"real": real}
+    exec("\n".join([*lines, " return result"]), scope)
+    return scope["switch"]

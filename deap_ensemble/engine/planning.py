@@ -163,6 +163,7 @@ def assemble(
         if mark.result != NONE:
             emit = tape[length]
             emit.code, emit.out, emit.a = EMIT, mark.result, mark.operand
+            emit.b, emit.c, emit.value, emit.offset = 0, 0, 0.0, 0.0
             length += 1
             _release(mark, spare)
         mark.listed, mark.keep, mark.result = False, False, NONE
@@ -185,9 +186,9 @@ def _write_steps(
         step, instruction = recipes.steps[symbol.first + k], tape[length + k]
         operands[inputs + k] = out if k == count - 1 else _take(spare)
         instruction.code, instruction.out = step.code, operands[inputs + k]
-        instruction.a = operands[max(step.a, 0)]
-        instruction.b = operands[max(step.b, 0)]
-        instruction.c = operands[max(step.c, 0)]
+        instruction.a = operands[step.a] if step.a >= 0 else 0
+        instruction.b = operands[step.b] if step.b >= 0 else 0
+        instruction.c = operands[step.c] if step.c >= 0 else 0
         instruction.value = step.value if step.fixed else node.value
         instruction.offset = node.offset
     for k in range(count - 1):

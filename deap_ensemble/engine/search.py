@@ -36,6 +36,7 @@ class Arena(NamedTuple):
     codes: np.ndarray  # the functions to draw from
     arities: np.ndarray
     stack: np.ndarray
+    luck: float  # the share of the variance that one more node would explain by chance
 
 
 class Terms(NamedTuple):
@@ -71,7 +72,9 @@ def _compute(arena: Arena, start: int, stop: int) -> None:
         else:
             a = pointer(arena.outputs, node.left * width)
         b = pointer(arena.outputs, max(node.right, 0) * width)
-        apply(node.code, pointer(arena.outputs, i * width), a, b, b, node.weight, node.centre, width)
+        apply(
+            node.code, pointer(arena.outputs, i * width), a, b, b, node.weight, node.centre, width
+        )
 
 
 @subroutine
@@ -192,7 +195,8 @@ def _gain(arena: Arena, root: int, sharpness: float, pulls: Any, weights: Any, r
     width = arena.outputs.shape[1]
     z = pointer(arena.outputs, root * width)
     product, _, variance = _moments(z, np.float32(sharpness), pulls, weights, width)
-    return product**2 / (variance + ridge) * (1 - _COST_OF_A_NODE * arena.nodes[root].length)
+    explained = product**2 / (variance + ridge)
+    return explained - (_COST_OF_A_NODE * explained + arena.luck) * arena.nodes[root].length
 
 
 @kernel
@@ -200,24 +204,25 @@ def search(
     arena: Arena,
     terms: Terms,
     row: int,
+    earlier: int,
     pulls: np.ndarray,
     weights: np.ndarray,
     ridge: float,
     trials: int,
     rng: np.ndarray,
 ) -> None:
-    """Write the best tree found to a row of `terms`. Some starts are taken from earlier rows.
+    """Write the best tree found to a row of `terms`. Some starts are from the first `earlier`.
 
     `weights` sum to 1, and `pulls` are the centred residuals times the weights.
     """
     arena, (listing, sharpnesses), rng = borrowed((arena, terms, rng))
-    residual, shares, best = pointer(pulls, 0), pointer(weights, 0), -1.0
+    residual, shares, best = pointer(pulls, 0), pointer(weights, 0), -np.inf
     _list(arena, _leaf(arena, 0, 0, 0.0, 0.0) - 1, listing, row)
     sharpnesses[row] = 1.0
     for trial in range(trials // 9 + 1):
-        if trial < min(row, trials // 80):
-            earlier = below(rng, row)
-            top, sharpness = _load(arena, listing, earlier), sharpnesses[earlier]
+        if trial < min(earlier, trials // 80):
+            known = below(rng, earlier)
+            top, sharpness = _load(arena, listing, known), sharpnesses[known]
         else:
             top = _random_leaf(arena, 0, below(rng, len(arena.columns)), rng)
             for _ in range(below(rng, 4)):

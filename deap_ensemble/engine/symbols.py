@@ -57,8 +57,8 @@ def tabulate(symbols: Sequence[Symbol]) -> Recipes:
     for index, symbol in enumerate(symbols):
         first = len(steps)
         if symbol.function is not None:
-            steps += [(ARGUMENT, k, 0, 0, 0.0, True) for k in range(symbol.arity)]
-            steps += [(CALL, 0, 0, 0, index, True)]
+            steps += [(ARGUMENT, k, -1, -1, 0.0, True) for k in range(symbol.arity)]
+            steps += [(CALL, -1, -1, -1, index, True)]
         for operation, operands, value in symbol.steps:
             padded = (*operands, -1, -1, -1)[:3]
             steps += [(CODES[operation], *padded, value or 0.0, value is not None)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .jit import borrowed, helper, kernel, pointer, reduction
-from .operations import apply
+from .operations import apply, apply_to_row
 from .symbols import CALL, EMIT, Symbol
 
 LANES = 16  # rows are padded to a multiple of this, so that vector loops need no scalar tail
@@ -126,7 +126,7 @@ def _run(
     (columns, target, weights), slots, scratch = borrowed((rows, slots, scratch))
     while start < len(target):
         count = min(block, len(target) - start)
-        padded = count if len(target) < 4 else -(-count // LANES) * LANES
+        padded = -(-count // LANES) * LANES
         while position < len(tape):
             step = tape[position]
             a = _locate(step.a, start, columns, slots, scratch)
@@ -152,3 +152,20 @@ def _run(
             position += 1
         start, position = start + block, 0
     return start, position
+
+
+@kernel
+def run_rows(tape: np.ndarray, scratch_rows: int, X: np.ndarray, outputs: np.ndarray) -> None:
+    """Run a tape without cache slots or calls on one row after another. Quicker for a few rows."""
+    memory = np.empty(scratch_rows + X.shape[1])
+    operands = pointer(memory, scratch_rows)  # scratch lies below the columns, as its numbers do
+    for row in range(len(X)):
+        for column in range(X.shape[1]):
+            operands[column] = X[row, column]
+        for step in tape:
+            a, b, c = operands[step.a], operands[step.b], operands[step.c]
+            if step.code == EMIT:
+                outputs[step.out, row] = a
+            else:
+                operands[step.out] = apply_to_row(step.code, a, b, c, step.value, step.offset)
+    memory[0] = 0.0  # a pointer does not keep its array alive

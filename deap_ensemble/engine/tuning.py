@@ -24,6 +24,7 @@ class Problem(NamedTuple):
     columns: np.ndarray
     target: np.ndarray
     root_weights: np.ndarray
+    decay: float  # a slope costs this share of the error, times its square
 
 
 @subroutine
@@ -145,6 +146,24 @@ def _move(tree: np.ndarray, step: np.ndarray, trial: np.ndarray) -> None:
             count += 1
 
 
+@helper
+def _squared_slopes(tree: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(tree)):
+        total += tree[i].slope ** 2 if tree[i].free else 0.0
+    return total
+
+
+@helper
+def _add_decay(tree: np.ndarray, cost: float, gram: np.ndarray, count: int) -> None:
+    k = 0
+    for i in range(len(tree)):
+        if tree[i].free and tree[i].column != NONE:
+            gram[k, k] += cost
+            gram[count, k] -= cost * tree[i].slope
+        k += tree[i].free
+
+
 def workspace_rows(length: int) -> int:
     return 4 * length + 7
 
@@ -167,17 +186,21 @@ def tune(tree: np.ndarray, problem: Problem, iterations: int, workspace: np.ndar
             slopes[0, row] = problem.root_weights[row]
         _backward(tree, outputs, slopes, spare)
         _normal_equations(tree, problem, slopes, jacobian, gram)
+        cost = problem.decay * error
+        _add_decay(tree, cost, gram, count)
+        before = error + cost * _squared_slopes(tree)
         for _ in range(4):
             _solve(gram, count, damping, factor, step)
             _move(tree, step, trial)
             new_error = _forward(trial, problem, outputs, residual)
-            if new_error < error:
+            after = new_error + cost * _squared_slopes(trial)
+            if after < before:
                 break
             damping *= 15
-        if not new_error < error:
+        if not after < before:
             return
         for i in range(length):
             tree[i] = trial[i]
-        if new_error > 0.998 * error:
+        if after > 0.998 * before:
             return
         error, damping = new_error, damping / 10

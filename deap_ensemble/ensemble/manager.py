@@ -128,13 +128,13 @@ class EnsembleManager:
         """
         check_count("count", count, 0)
         blueprint = Blueprint(toolbox, pset, size, cxpb, mutpb, elite, variation)
-        added = []
-        for index in range(len(self._state.blueprints), len(self._state.blueprints) + count):
+        added, first = [], len(self._state.blueprints)
+        for index in range(first, first + count):
             rows = sampling.draw(self._state.data, sample, self._state.seed, index)
             started = kinds.start(
                 blueprint, rows, self._state.cache_bytes, member_seed(self._state.seed, index)
             )
-            added.append(Member(index, *Track.begin(*started)))
+            added.append(Member(index, first, *Track.begin(*started)))
         self._state.blueprints += [blueprint] * count
         self._state.members += added
         return added

@@ -17,6 +17,8 @@ class Member:
     ----------
     index : int
         Its number, in the order of adding. Pruning does not change it.
+    group : int
+        The index of the first member that was added by the same call.
     kind : str
         A label, such as "STGP" or "GSGP".
     sample : ndarray
@@ -27,9 +29,9 @@ class Member:
         Whether it has stopped evolving.
     """
 
-    def __init__(self, index: int, track: Track, report: Report) -> None:
+    def __init__(self, index: int, group: int, track: Track, report: Report) -> None:
         population = track.population
-        self.index = index
+        self.index, self.group = index, group
         self.kind = population.kind.name
         self.sample = population.kind.sample.row_weights
         self.path_reasons = (*population.stages.reasons, *population.kind.language.reasons)
@@ -147,13 +149,18 @@ class Member:
         self.take_edits()
         self._rewind()
         keys = [report.champion for report in (self._report, self._bookmark) if report]
-        state = {"index": self.index, "weight": self.weight, "frozen": self.frozen}
+        state = {
+            "index": self.index,
+            "group": self.group,
+            "weight": self.weight,
+            "frozen": self.frozen,
+        }
         return state | {"sample": self.sample, "population": self._ask(Track.dump, keys)}
 
     @classmethod
     def load(cls, population: Any, record: dict[str, Any]) -> "Member":
         track, (report, *bookmark) = Track.load(population, record["population"])
-        member = cls(int(record["index"]), track, report)
+        member = cls(int(record["index"]), int(record["group"]), track, report)
         member.weight, member.frozen = record["weight"], bool(record["frozen"])
         member._bookmark = bookmark[0] if bookmark else None
         return member

@@ -14,7 +14,9 @@ def draw(data: Data, sample: Any, seed: int, index: int) -> Sample:
     """Rows whose own weight is 0 are never drawn."""
     rows, counts = np.flatnonzero(data.weights), np.zeros(len(data.weights))
     if isinstance(sample, str) and sample == "bootstrap":
-        counts += np.bincount(generator(seed, index, 0).choice(rows, len(rows)), minlength=len(counts))
+        counts += np.bincount(
+            generator(seed, index, 0).choice(rows, len(rows)), minlength=len(counts)
+        )
     elif isinstance(sample, str) and sample == "all":
         counts[rows] = 1
     elif isinstance(sample, Real) and 0 < float(sample) <= 1:
@@ -23,9 +25,9 @@ def draw(data: Data, sample: Any, seed: int, index: int) -> Sample:
         order = np.roll(generator(seed, 0, 2).permutation(rows), -round(index * left_out))
         counts[order[min(round(left_out), len(rows) - 1) :]] = 1
     elif np.ndim(sample) == 1:
-        counts = inputs.per_row(sample, "sample", len(counts))
-        if counts.min() < 0 or not counts[rows].any():
-            raise ValueError("the row weights in sample must not be negative, nor all zero")
+        counts = inputs.weights(sample, len(counts), "sample")
+        if not counts[rows].any():
+            raise ValueError("sample has only rows whose sample_weight is zero")
     else:
         raise ValueError(
             "sample must be 'bootstrap', 'all', a fraction above 0 and up to 1, or a weight for "

@@ -1,5 +1,6 @@
 """Geometric semantic mutation along searched trees, by least-squares steps."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,15 @@ _MOST_ROWS = 2048
 _RIDGE = 1.0  # in rows
 _REMEMBERED = 512  # how far back in the ancestry earlier trees are looked for
 _DRAWN = Growth(lowest=1, highest=3, full_share=0.0, first_leaf_depth=1, leaf_chance=0.5)
-Q = [0.1, 0.004, 0.35, 64]
+_RECALLED = 64
+# Returning to earlier trees refines sharp structure, but on noisy rows it only overfits sooner.
+_AGE_TO_RECALL = 120
 
 
 class FittedMutation:
     """`mutFitted` for many genes at once. They share the trees that are found for the first."""
 
-    def __init__(self, kind: Any, rate: float = 0.35, trials: int = 800, terms: int = 1) -> None:
+    def __init__(self, kind: Any, rate: float = 0.4, trials: int = 700, terms: int = 1) -> None:
         check_probability("rate", rate)
         check_count("trials", trials, 1)
         check_count("terms", terms, 1)
@@ -47,12 +50,14 @@ class FittedMutation:
         residuals = target - kind.outputs(parents)
         age = int(kind.graph.heights(genes[:1])[0])
         # The first terms are the most tempting to overfit with, and the stop may come soon after.
-        count, rate = min(self.terms, 1 + age // 8), min(self.rate, Q[0] + Q[1] * age)
+        count, rate = min(self.terms, 1 + age // 8), min(self.rate, 0.1 + 0.003 * age)
         find = self._search if self.can_search else self._draw
         terms = find(genes[0], residuals[which[0]], count, rate, rng)
         for term, output in zip(terms[:, None], kind.outputs(terms), strict=True):
             if np.isfinite(output).all():
-                lines = [fitting.step(output, each, weights, self.ridge, rate) for each in residuals]
+                lines = [
+                    fitting.step(output, each, weights, self.ridge, rate) for each in residuals
+                ]
                 parents = kind.ancestry.step(parents, term, *np.transpose(lines))
         return parents[which]
 
@@ -72,32 +77,50 @@ class FittedMutation:
             rows = np.sort(rows[integers(rng, len(rows), _MOST_ROWS)])
             arena = self._arena(rows)
         else:
-            arena = self._whole_arena = getattr(self, "_whole_arena", None) or self._arena(rows)
-        residual, weights = residual[rows], sample.row_weights[rows] / sample.row_weights[rows].sum()
+            arena = self._whole_arena
+        residual, weights = (
+            residual[rows],
+            sample.row_weights[rows] / sample.row_weights[rows].sum(),
+        )
         pulls, shares = aligned(2, len(rows), np.float32)
         pulls[:], shares[:], shares[: len(rows)] = 0.0, 0.0, weights
         terms, first = self._earlier_terms(parent, count, rng)
         for row in range(first, first + count):
             fitting.pull(residual, weights, pulls)
-            search.search(arena, terms, row, pulls, shares, self.ridge, self.trials, rng)
+            search.search(
+                arena, terms, row, first and row, pulls, shares, self.ridge, self.trials, rng
+            )
             fitting.step(arena.outputs[-1].astype(float), residual, weights, self.ridge, rate)
         return self._add(search.Terms(terms.nodes[first:], terms.sharpness[first:]))
+
+    @cached_property
+    def _whole_arena(self) -> search.Arena:
+        return self._arena(self.rows)
 
     def _arena(self, rows: np.ndarray) -> search.Arena:
         data = self.kind.sample.data
         columns = aligned(len(data.columns), len(rows), np.float32)
-        columns[:, : len(rows)] = (data.columns.take(rows, 1) - data.means[:, None]) / data.spreads[:, None]
+        columns[:, : len(rows)] = (data.columns.take(rows, 1) - data.means[:, None]) / data.spreads[
+            :, None
+        ]
         columns[:, len(rows) :] = columns[:, :1]
-        nodes, outputs = np.zeros(search.ARENA, search.TWIG), aligned(search.ARENA, len(rows), np.float32)
+        nodes, outputs = (
+            np.zeros(search.ARENA, search.TWIG),
+            aligned(search.ARENA, len(rows), np.float32),
+        )
         stack = np.empty(search.ARENA, np.int64)
-        return search.Arena(nodes, outputs, columns, len(rows), *self.functions, stack)
+        luck = (
+            4 * len(columns) / (len(columns) + len(rows)) / len(rows)
+        )  # it matters on wide tables
+        return search.Arena(nodes, outputs, columns, len(rows), *self.functions, stack, luck)
 
     def _earlier_terms(self, parent: int, count: int, rng: np.ndarray) -> tuple[search.Terms, int]:
         """Some of the parent's own trees, to start searches from, and room for the new ones."""
         graph, data, symbol = self.kind.graph, self.kind.sample.data, self.kind.ancestry.symbol
-        squashes = search.last_terms(graph.table, parent, symbol["step"], _REMEMBERED)
-        if len(squashes) > Q[3]:
-            squashes = squashes[integers(rng, len(squashes), Q[3])]
+        reach = _REMEMBERED if graph.table.nodes["height"][parent] >= _AGE_TO_RECALL else 0
+        squashes = search.last_terms(graph.table, parent, symbol["step"], reach)
+        if len(squashes) > _RECALLED:
+            squashes = squashes[integers(rng, len(squashes), _RECALLED)]
         roots = graph.table.children[squashes, 0].astype(np.int64)
         nodes = graph.table.nodes.take(graph.flatten(roots))
         twigs = np.zeros(len(nodes), search.TWIG)
@@ -111,7 +134,9 @@ class FittedMutation:
         lengths = graph.lengths(roots)
         if (twigs["code"] == NONE).any() or lengths.max(initial=0) > search.MOST_NODES:
             return search.Terms(listing[:count], np.empty(count)), 0  # it came from elsewhere
-        listing.reshape(-1).put(np.flatnonzero(np.arange(search.MOST_NODES) < lengths[:, None]), twigs)
+        listing.reshape(-1).put(
+            np.flatnonzero(np.arange(search.MOST_NODES) < lengths[:, None]), twigs
+        )
         sharpness = np.append(graph.table.nodes["value"][squashes], np.empty(count))
         return search.Terms(listing, sharpness), len(roots)
 

@@ -15,7 +15,10 @@ from .ancestry import Ancestry, Individual
 from .fitted import FittedMutation
 
 _CROSSOVERS = {operators.cxGeometric: operators.compiled_crossover}
-_MUTATIONS = {operators.mutGeometric: operators.compiled_mutation, operators.mutFitted: FittedMutation}
+_MUTATIONS = {
+    operators.mutGeometric: operators.compiled_mutation,
+    operators.mutFitted: FittedMutation,
+}
 
 
 class Geometric(Kind):

@@ -57,7 +57,7 @@ def mutGeometric(
 
 
 def mutFitted(
-    individual: Individual, rate: float = 0.35, trials: int = 800, terms: int = 1
+    individual: Individual, rate: float = 0.4, trials: int = 700, terms: int = 1
 ) -> tuple[Individual]:
     """Make `P + step * squash(R) + shift` in place, with `R` searched to fit `P`'s errors.
 

@@ -67,6 +67,13 @@ def per_row(values: Any, name: str, n_rows: int) -> np.ndarray:
     return vector
 
 
+def weights(values: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
+    vector = per_row(values, name, n_rows).copy()
+    if vector.min() < 0 or not vector.any():
+        raise ValueError(f"the weights in {name} must not be negative, nor all zero")
+    return vector
+
+
 def column_names(X: Any) -> tuple[str, ...] | None:
     names = tuple(getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None

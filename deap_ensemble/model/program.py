@@ -8,7 +8,7 @@ import numpy as np
 from ..engine import planning
 from ..engine.graph import Graph
 from ..engine.symbols import CALL, EMIT, Symbol
-from ..engine.tape import Rows, Tape, as_columns
+from ..engine.tape import Rows, Tape, as_columns, run_rows
 
 _ROWS_AT_ONCE = 8192
 _NOTHING = np.empty((0, 0))
@@ -49,9 +49,17 @@ class Program:
             np.concatenate(parts, dtype=parts[0].dtype), scratch_rows, n_outputs, (*functions,)
         )
 
+    def columns(self) -> np.ndarray:
+        """The columns that it may read."""
+        operands = np.unique([self.instructions[name].clip(-1) for name in "abc"])
+        return operands[operands >= 0]
+
     def outputs(self, X: np.ndarray) -> np.ndarray:
         """One vector an output."""
         outputs, unused = np.empty((self.n_outputs, len(X))), np.empty(len(X))
+        if len(X) <= 2 and not self.functions:
+            run_rows(self.instructions, self.scratch_rows, np.array(X, float, order="C"), outputs)
+            return outputs
         tape = Tape(self.instructions, self.scratch_rows, self.functions)
         tape.run(Rows(as_columns(X), unused, unused), _NOTHING, unused, outputs)
         return outputs

@@ -48,7 +48,7 @@ def unwrap(function: Any) -> Operator:
 
 
 def _static_limit(function: Any) -> Limit | None:
-    if getattr(function, "__code__", None) is not _LIMIT_WRAPPER:
+    if getattr(function, "__code__", None) != _LIMIT_WRAPPER:
         return None
     cells = inspect.getclosurevars(function).nonlocals
     key, most = cells["key"], int(min(cells["max_value"], UNLIMITED))

@@ -14,6 +14,7 @@ _FUNCTIONS = {
     "min": "minimum",
     "max": "maximum",
     "sin": "bounded_sin",
+    "tanh": "bounded_tanh",
 }
 
 

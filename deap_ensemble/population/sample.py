@@ -24,11 +24,9 @@ class Data:
         table = inputs.features(X)
         self.feature_names = inputs.column_names(X)
         self.y = inputs.per_row(y, "y", len(table)).copy()
-        self.weights = np.ones(len(table))
-        if weights is not None:
-            self.weights = inputs.per_row(weights, "sample_weight", len(table)).copy()
-            if self.weights.min() < 0 or not self.weights.any():
-                raise ValueError("sample_weight must not be negative, nor all zero")
+        self.weights = (
+            np.ones(len(table)) if weights is None else inputs.weights(weights, len(table))
+        )
         self.columns = as_columns(table)
 
     @property
@@ -50,7 +48,8 @@ class Data:
 
     def to_raw(self, columns: Any, slopes: Any, levels: Any) -> tuple[np.ndarray, np.ndarray]:
         """The weights and centres of leaves that are lines over standardised columns."""
-        weights = np.where(slopes == 0, 1e-100, slopes) / self.spreads[columns]
+        weights = np.copysign(np.maximum(abs(slopes), 1e-12 * (1 + abs(levels))), slopes)
+        weights /= self.spreads[columns]
         return weights, self.means[columns] - levels / weights
 
     def error(self, outputs: np.ndarray) -> float:

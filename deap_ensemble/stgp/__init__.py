@@ -12,27 +12,39 @@ from .generators import genGrow, genRamped
 from .kind import Individual, Trees, tuneConstants
 from .variation import mutOneOf
 
-__all__ = ["Individual", "evaluator", "genGrow", "genRamped", "mutOneOf", "toolbox", "tuneConstants"]
+__all__ = [
+    "Individual",
+    "evaluator",
+    "genGrow",
+    "genRamped",
+    "mutOneOf",
+    "toolbox",
+    "tuneConstants",
+]
 
 
-def toolbox(pset: Any) -> base.Toolbox:
+def toolbox(pset: Any, max_nodes: int = 100) -> base.Toolbox:
     """A DEAP toolbox for trees over a primitive set."""
     box = base.Toolbox()
     box.pset = pset
-    box.register("expr", genRamped, pset=pset, min_=1, max_=3)
+    box.register("expr", genRamped, pset=pset, min_=1, max_=2)
     box.register("individual", tools.initIterate, Individual, box.expr)
     box.register("population", tools.initRepeat, list, box.individual)
     box.register("compile", gp.compile, pset=pset)
-    box.register("select", tools.selTournament, tournsize=4)
+    box.register("select", tools.selTournament, tournsize=3)
     box.register("mate", gp.cxOnePoint)
     box.register("expr_mut", genGrow, min_=0, max_=2)
     box.register("regrow", gp.mutUniform, expr=box.expr_mut, pset=pset)
     box.register("insert", gp.mutInsert, pset=pset)
     box.register("replace", gp.mutNodeReplacement, pset=pset)
-    box.register("mutate", mutOneOf, operators=(box.insert, box.insert, box.regrow, box.replace, gp.mutShrink))
+    box.register(
+        "mutate",
+        mutOneOf,
+        operators=(box.insert, box.insert, box.regrow, box.replace, gp.mutShrink),
+    )
     box.register("tune", tuneConstants, pset=pset)
     for role in ("mate", "mutate"):
-        box.decorate(role, gp.staticLimit(len, 50))
+        box.decorate(role, gp.staticLimit(len, max_nodes))
     return box
 
 

@@ -14,13 +14,14 @@ from ..population.kind import Kind
 
 _MOST_ROWS = 2048
 _MOST_NODES = 400
+_DECAY = 3.0  # a slope of 1 must earn as much as three rows' errors, which keeps trees smooth
 _CACHE_BYTES = 2**22
 
 
 def standardise_leaves(kind: Kind, genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
     """Replace each bare argument by a scaled one, so that no feature's unit matters.
 
-    Beside a sibling that is fitted already, it starts out nearly neutral.
+    It starts near 1 in a product and near 0 elsewhere, so as not to undo a fitted sibling.
     """
     graph, language = kind.graph, kind.language
     nodes = graph.table.nodes.take(graph.flatten(genes))
@@ -31,15 +32,12 @@ def standardise_leaves(kind: Kind, genes: np.ndarray, rng: np.ndarray) -> np.nda
     columns, parents = symbols[bare], _parent_symbols(nodes, symbols)[bare]
     draws = uniforms(rng, 2 * len(bare)).reshape(2, -1) * 2 - 1
     in_product = parents == language.find("multiply")
-    slopes = np.copysign(0.05 + np.abs(draws[0]) * np.where(in_product, P[0], P[1]), draws[0])
-    levels = np.where(in_product, 1.0, P[2] * draws[1])
+    slopes = np.copysign(0.05 + np.abs(draws[0]) * 0.5, draws[0])
+    levels = np.where(in_product, 1.0, 0.5 * draws[1])
     values, offsets = nodes["value"].copy(), nodes["offset"].copy()
     values[bare], offsets[bare] = kind.sample.data.to_raw(columns, slopes, levels)
     symbols[bare] = language.first_scaled + columns
     return graph.parse(symbols, values, offsets)
-
-
-P = [0.5, 0.5, 0.5]
 
 
 def _parent_symbols(nodes: np.ndarray, symbols: np.ndarray) -> np.ndarray:
@@ -63,7 +61,7 @@ class Tuner:
         weights = self.evaluator.rows.weights
         target, root_weights = as_columns(np.column_stack([sample.y, np.sqrt(weights)]))
         columns = as_columns((sample.X - data.means) / data.spreads)
-        self.problem = tuning.Problem(columns, target, root_weights)
+        self.problem = tuning.Problem(columns, target, root_weights, _DECAY / len(sample.y))
         self.literal = language.literals[language.pset.ret]
         self.templates = self._templates()
 

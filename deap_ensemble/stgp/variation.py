@@ -13,7 +13,7 @@ from ..engine.nodes import NONE
 from ..engine.rng import integers, uniforms
 from ..engine.trees import Growth
 from ..population.kind import Kind
-from ..population.operators import Unknown, stand_in, unwrap
+from ..population.operators import Unknown, describe, stand_in, unwrap
 from .generators import growth
 
 _LEAF = Growth(0, 0, 1.0, 0, 1.0)
@@ -99,8 +99,14 @@ def _at_random_point(kind: Kind, first: int, replacement: Callable) -> Callable[
     return mutate
 
 
+def _outline(pset: Any) -> list:
+    """The same for a copy, such as scikit-learn's `clone` makes."""
+    lists = [*pset.primitives.values(), *pset.terminals.values()]
+    return [[(node.name, describe(getattr(node, "func", None))) for node in each] for each in lists]
+
+
 def _check_pset(kind: Kind, pset: Any) -> None:
-    if pset is not kind.language.pset:
+    if pset is not kind.language.pset and _outline(pset) != _outline(kind.language.pset):
         raise Unknown("it draws from another primitive set")
 
 

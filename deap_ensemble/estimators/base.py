@@ -1,0 +1,173 @@
+"""Fitting an ensemble, whatever it predicts."""
+
+import time
+from collections.abc import Mapping
+from copy import deepcopy
+from numbers import Real
+from typing import Any
+
+import cloudpickle
+import joblib
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import callbacks, pruning
+from ..ensemble.manager import EnsembleManager
+from ..model import inputs
+from ..model.model import Model, Scaling
+from ..population.blueprint import check_count
+from ..population.sample import spread
+
+_IMPORTANCE_BUDGET = 2 * 10**8  # in instructions times rows
+
+
+class Deadline:
+    """Stops the run before a generation that would end too late."""
+
+    champions_only = True
+
+    def __init__(self) -> None:
+        self.start(None)
+
+    def start(self, seconds: float | None) -> None:
+        self._last, self._stride = time.monotonic(), 0.0
+        self._end = np.inf if seconds is None else self._last + seconds
+
+    def near(self) -> bool:
+        now = time.monotonic()
+        # Populations run ahead, so most generations seem to take no time at all.
+        self._stride, self._last = max(now - self._last, 0.95 * self._stride), now
+        return now + self._stride > self._end
+
+    def __call__(self, manager: EnsembleManager) -> None:
+        if self.near():
+            manager.stop()
+
+
+class EnsembleEstimator(BaseEstimator):
+    """The parameters and the run that the default regressor and classifier share."""
+
+    model_: Model
+
+    def __init__(
+        self,
+        toolboxes: Any = None,
+        *,
+        n_members: int = 8,
+        max_generations: int = 100,
+        pruning: Any = "auto",
+        max_time: float | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.toolboxes = toolboxes
+        self.n_members = n_members
+        self.max_generations = max_generations
+        self.pruning = pruning
+        self.max_time = max_time
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def _default_toolboxes(self, n_features: int) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def _begin(self) -> Deadline:
+        check_count("n_members", self.n_members, 1)
+        check_count("max_generations", self.max_generations, 1)
+        if self.max_time is not None and not (
+            isinstance(self.max_time, Real) and self.max_time > 0
+        ):
+            raise ValueError(f"max_time must be a positive number or None, not {self.max_time!r}")
+        if not (self.pruning is None or self.pruning == "auto" or callable(self.pruning)):
+            raise ValueError(f"pruning must be 'auto', None or a callback, not {self.pruning!r}")
+        if not self._resuming():
+            self._deadline = Deadline()
+        self._deadline.start(self.max_time)
+        return self._deadline
+
+    def _resuming(self) -> bool:
+        return self.warm_start and hasattr(self, "manager_")
+
+    def _evolve(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Model:
+        """Run the manager on standardised rows."""
+        fingerprint = joblib.hash((X, y, weights))
+        if not self._resuming():
+            self.manager_ = self._new_manager(X, y, weights, seed)
+            self._fingerprint = fingerprint
+        elif fingerprint != self._fingerprint:
+            raise ValueError("warm_start goes on with the same rows; these are different")
+        self.manager_.evolve(max(self.max_generations - self.manager_.generation, 0))
+        self.n_generations_ = self.manager_.generation
+        return self.manager_.model
+
+    def _new_manager(self, X: Any, y: Any, weights: Any, seed: int) -> EnsembleManager:
+        manager = EnsembleManager(X, y, seed, sample_weight=weights, cache_bytes=2**24)
+        toolboxes = self._default_toolboxes if self.toolboxes is None else self.toolboxes
+        toolboxes = toolboxes(X.shape[1]) if callable(toolboxes) else toolboxes
+        if not isinstance(toolboxes, list | tuple):
+            toolboxes = [toolboxes]
+        # Each row is left out by one member of each group.
+        shared = {"count": self.n_members, "sample": 1 - 1 / min(max(self.n_members, 5), len(X))}
+        for entry in toolboxes:
+            manager.add(
+                **shared | (dict(entry) if isinstance(entry, Mapping) else {"toolbox": entry})
+            )
+        if self.pruning == "auto":
+            manager.register(pruning.Auto())
+        else:
+            if not isinstance(self.pruning, pruning.Auto):
+                manager.register(callbacks.EarlyStopping(patience=25))
+            if self.pruning is not None:
+                manager.register(deepcopy(self.pruning))
+        manager.register(self._deadline)
+        return manager
+
+    def _seed(self) -> int:
+        if self.random_state is None:  # without drawing from NumPy's global generator
+            return int(np.random.default_rng().integers(2**31))
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _checked(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "model_")
+        return validate_data(self, X, reset=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if not self.warm_start:  # it holds the training rows
+            state.pop("manager_", None)
+        return {"state": cloudpickle.dumps(state)}  # pickle cannot write a decorated operator
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(cloudpickle.loads(state["state"]))
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = inputs.weights(sample_weight, n_rows)
+    if np.count_nonzero(weights) < 2:
+        raise ValueError("sample_weight is zero for all rows but 1 sample; at least 2 must count")
+    return weights / weights.max()
+
+
+def scaling(values: np.ndarray, weights: np.ndarray) -> Scaling:
+    if values.ndim == 2:
+        return Scaling(*np.transpose([scaling(column, weights) for column in values.T]).copy())
+    mean = np.clip(np.average(values, weights=weights), values.min(), values.max())
+    return Scaling(float(mean), spread(values, weights))
+
+
+def importances(model: Model, X: np.ndarray, seed: int) -> np.ndarray:
+    """Each column's share of how much the predictions move when it alone is shuffled."""
+    used, rng = model.program.columns(), np.random.default_rng(seed)
+    cost = (len(model.program.instructions) + 10 * X.shape[1]) * max(len(used), 1)
+    count = int(np.clip(_IMPORTANCE_BUDGET // cost, 32, 512))
+    rows, donors = X[rng.integers(len(X), size=(2, count))]
+    before, moved = model.predict(rows), np.zeros(X.shape[1])
+    for column in used:
+        changed = rows.copy()
+        changed[:, column] = donors[:, column]
+        moved[column] = np.mean(((model.predict(changed) - before) / model.target.spread) ** 2)
+    return moved / (moved.sum() or 1.0)

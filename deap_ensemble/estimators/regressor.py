@@ -1,0 +1,108 @@
+"""The default regressor."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import validate_data
+
+from .. import gsgp, stgp
+from ..ensemble.manager import EnsembleManager
+from ..model import inputs
+from ..model.model import Formula
+from ..population.primitives import primitive_set
+from .base import Deadline, EnsembleEstimator, importances, row_weights, scaling
+
+_FORMULA_NODES = 21
+_FORMULA_ROWS = 2000
+
+
+class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
+    """A pruned ensemble of GSGP and STGP populations.
+
+    Parameters
+    ----------
+    toolboxes : list, or a function from the number of features to one, optional
+        Your own populations. Each is a toolbox, or a dict of arguments for `EnsembleManager.add`.
+        They see standardised features and a standardised target.
+    n_members : int
+        How many populations of each toolbox.
+    max_generations : int
+        The run ends sooner when more generations do not help.
+    pruning : "auto", None or a callback
+    max_time : float, optional
+        A limit in seconds.
+    warm_start : bool
+        Let `fit` go on with the last run, on the same rows, up to a higher `max_generations`.
+    random_state : int or RandomState, optional
+
+    Attributes
+    ----------
+    model_ : Model
+        The frozen predictor, to save or export.
+    formula_ : Formula
+        The best small formula that was found, and its error on left-out rows.
+    feature_importances_ : ndarray
+    n_generations_ : int
+    manager_ : EnsembleManager
+        The run. It is pickled only with `warm_start`, because it holds the training rows.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GPEnsembleRegressor":
+        deadline, seed, fresh = self._begin(), self._seed(), not self._resuming()
+        X, y = validate_data(
+            self, X, y, reset=fresh, y_numeric=True, ensure_min_samples=2, dtype=float
+        )
+        weights, y = row_weights(sample_weight, len(y)), inputs.numbers(y, "y")
+        if not weights.all():
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+        names = tuple(getattr(self, "feature_names_in_", ())) or None
+        features, target = scaling(X, weights), scaling(y, weights)
+        units: dict[str, Any] = {"features": features, "target": target, "feature_names": names}
+        rows = (X - features.mean) / features.spread, (y - target.mean) / target.spread, weights
+        if fresh:
+            small, error = _small_formula(*rows, min(self.max_generations, 60), seed, deadline)
+            self.formula_ = Formula(replace(small, **units), error * target.spread)
+        low, high = float(rows[1].min()), float(rows[1].max())
+        bounds = 2 * low - high, 2 * high - low
+        self.model_ = replace(
+            self._evolve(*rows, seed), bounds=bounds, formula=self.formula_, **units
+        )
+        self.feature_importances_ = importances(self.model_, X, seed)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """With `return_std`, also the spread among the members, which is no confidence interval."""
+        X = self._checked(X)
+        return self.model_.predict(X, return_std)
+
+    def _default_toolboxes(self, n_features: int) -> list[dict[str, Any]]:
+        return default_toolboxes(n_features)
+
+
+def default_toolboxes(n_features: int) -> list[dict[str, Any]]:
+    pset = primitive_set(n_features)
+    semantic = gsgp.toolbox(pset)
+    semantic.register("mutate", gsgp.mutFitted, terms=16)
+    return [
+        # A fitted step always helps, so one individual is enough.
+        {"toolbox": semantic, "size": 1, "elite": 0, "cxpb": 0.0, "mutpb": 1.0},
+        {"toolbox": stgp.toolbox(pset), "size": 9, "cxpb": 0.25, "mutpb": 0.75},
+    ]
+
+
+def _small_formula(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, ngen: int, seed: int, deadline: Deadline
+) -> Formula:
+    rows = np.random.default_rng(seed).permutation(len(y))[:_FORMULA_ROWS]
+    manager = EnsembleManager(X[rows], y[rows], seed, sample_weight=weights[rows])
+    toolbox = stgp.toolbox(primitive_set(X.shape[1]), max_nodes=_FORMULA_NODES)
+    (member,) = manager.add(
+        toolbox, size=13, cxpb=0.25, mutpb=0.75, sample=min(0.8, 1 - 1 / len(y))
+    )
+    manager.register(deadline)
+    manager.evolve(ngen)
+    unseen = manager.sample_weight * (member.sample == 0)
+    error = np.sqrt(np.average((member.semantics - manager.y) ** 2, weights=unseen))
+    return Formula(manager.model, float(error))

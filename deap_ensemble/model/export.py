@@ -1,0 +1,154 @@
+"""A model as NumPy source or as a SymPy expression."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from ..engine.operations import FORMULAS, NUMPY_NAMES, arity, interpret
+from ..engine.symbols import EMIT
+from .program import Program
+
+MOST_FORMULA_NODES = 2000
+_OPERATIONS = list(FORMULAS)
+
+
+def restrain(outputs: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Hold each member within the bounds, and within the range of the other members."""
+    outputs = np.clip(np.where(np.isnan(outputs), (low + high) / 2, outputs), low, high)
+    if len(outputs) < 3:
+        return outputs
+    ordered = np.sort(outputs, axis=0)
+    return np.clip(outputs, ordered[1], ordered[-2])
+
+
+def _interpret(program: Program, columns: Any, compute: Callable[..., Any]) -> list[Any]:
+    """The outputs, when `compute(operation, out, a, b, c, v, w)` stands for each instruction."""
+    if program.functions:
+        name = program.functions[0].name
+        raise ValueError(f"the primitive {name!r} runs in Python and has no symbolic form")
+    values, outputs = dict(enumerate(columns)), [None] * program.n_outputs
+    for code, out, a, b, c, v, w in program.instructions.tolist():
+        if code == EMIT:
+            outputs[out] = compute("positive", out, values[a], None, None, 0.0, 0.0)
+        else:
+            values[out] = compute(_OPERATIONS[code], out, values[a], values[b], values[c], v, w)
+    return outputs
+
+
+@cache
+def _template(operation: str) -> str:
+    formula = re.sub(r"(\w+)\(", lambda call: f"np.{NUMPY_NAMES[call[1]]}(", FORMULAS[operation])
+    formula = re.sub(r"\b[abcvw]\b", r"{\g<0>}", formula)
+    # Python's own numbers would raise on division by zero, and whole ones would overflow.
+    return f"np.float64({formula})" if re.match(r"{v}$|np.(where|bitwise)", formula) else formula
+
+
+def numpy_source(model: Any) -> str:
+    lines = []
+
+    def compute(operation: str, out: int, a: str, b: str, c: str, v: float, w: float) -> str:
+        name = f"r{~out}" if out < 0 else f"y{out}"
+        lines.append(f"{name} = " + _template(operation).format(a=a, b=b, c=c, v=v, w=w))
+        return name
+
+    outputs = _interpret(model.program, [f"x[{k}]" for k in range(model.n_features)], compute)
+    mean, spread = (np.asarray(part).tolist() for part in model.features)
+    restrained = model.bounds is not None
+    body = [
+        'if FEATURES and hasattr(X, "columns"):',
+        "    X = X[FEATURES]",
+        f"x = ((np.asarray(X, float) - {mean}) / {spread}).T.copy()",
+        *lines,
+        f"members = np.array(np.broadcast_arrays(x[0], {', '.join(outputs)})[1:])",
+        *([f"members = restrain(members, *{model.bounds})"] if restrained else []),
+        f"weights = np.array({model.weights.tolist()})",
+        "mean = np.tensordot(weights[weights > 0], members[weights > 0], 1)",
+        f"return mean * {model.target.spread!r} + {model.target.mean!r}",
+    ]
+    parts = [
+        '"""A model made by deap_ensemble."""\n\nimport numpy as np\nfrom numpy import inf, nan',
+        f"FEATURES = {ascii(list(model.feature_names or ()))}",
+        *([inspect.getsource(restrain).rstrip()] if restrained else []),
+        '@np.errstate(all="ignore")\ndef predict(X):\n    ' + "\n    ".join(body),
+    ]
+    return "\n\n\n".join(parts) + "\n"
+
+
+def _formula_nodes(model: Any) -> float:
+    def count(operation: str, _out: int, *operands: Any) -> float:
+        return 1.0 + sum(operands[: arity(operation)])
+
+    if len(model.program.instructions) > MOST_FORMULA_NODES and not model.program.functions:
+        return len(model.program.instructions)
+    nodes = sum(_interpret(model.program, [1] * model.n_features, count))
+    return nodes * (2 * len(model.weights) if model.bounds and len(model.weights) > 2 else 1)
+
+
+def expression(model: Any) -> Any:
+    import sympy
+
+    if (nodes := _formula_nodes(model)) > MOST_FORMULA_NODES:
+        raise ValueError(
+            f"as one formula this model has {nodes:,.0f} nodes or more, and the limit is "
+            f"{MOST_FORMULA_NODES:,}; use to_numpy(), or an estimator's small formula_"
+        )
+    vocabulary = _sympy_vocabulary(sympy)
+    smallest, largest = vocabulary["minimum"], vocabulary["maximum"]
+
+    def compute(operation: str, _out: int, a: Any, b: Any, c: Any, v: float, w: float) -> Any:
+        if operation in ("bounded_sin", "bounded_tanh"):  # their clamps say nothing to a reader
+            return getattr(sympy, operation.removeprefix("bounded_"))(a)
+        return interpret(operation, vocabulary)(a, b, c, sympy.Float(v), sympy.Float(w))
+
+    names = model.feature_names or [f"x{k}" for k in range(model.n_features)]
+    means, spreads = (np.broadcast_to(part, len(names)).tolist() for part in model.features)
+    columns = [
+        (sympy.Symbol(name) - mean) / spread if (mean, spread) != (0, 1) else sympy.Symbol(name)
+        for name, mean, spread in zip(names, means, spreads, strict=True)
+    ]
+    members = _interpret(model.program, columns, compute)
+    if model.bounds is not None:
+        members = [smallest(largest(each, model.bounds[0]), model.bounds[1]) for each in members]
+    if model.bounds is not None and len(members) > 2:
+        others = [members[:k] + members[k + 1 :] for k in range(len(members))]
+        members = [
+            smallest(largest(member, smallest(*rest)), largest(*rest))
+            for member, rest in zip(members, others, strict=True)
+        ]
+    mean = sum(w * member for w, member in zip(model.weights.tolist(), members, strict=True) if w)
+    return mean * model.target.spread + model.target.mean
+
+
+def _sympy_vocabulary(sympy: Any) -> dict[str, Any]:
+    def extreme(function: Any) -> Callable[..., Any]:
+        return partial(function, evaluate=False)  # comparing large expressions is very slow
+
+    own = {
+        "minimum": extreme(sympy.Min),
+        "maximum": extreme(sympy.Max),
+        "absolute": sympy.Abs,
+        "arctan": sympy.atan,
+        "power": sympy.Pow,
+        "equal": lambda a, b: sympy.Eq(a - b, 0) if (a - b).free_symbols else bool((a - b).is_zero),
+        "where": lambda condition, a, b: sympy.Piecewise((a, condition), (b, True)),
+        "isnan": lambda _: False,
+        # Trees use these on booleans.
+        "int64": lambda a: a,
+        "bitwise_and": lambda a, b: a * b,
+        "bitwise_or": lambda a, b: a + b - a * b,
+        "bitwise_xor": lambda a, b: a + b - 2 * a * b,
+    }
+    return {name: own.get(name) or getattr(sympy, plain) for name, plain in NUMPY_NAMES.items()}
+
+
+def text(formula: Any) -> str:
+    """An expression with its numbers rounded to four digits, for reading."""
+    import sympy
+
+    with sympy.evaluate(False):
+        rounded = formula.xreplace({x: sympy.Float(x, 4) for x in formula.atoms(sympy.Float)})
+    return sympy.sstr(rounded, full_prec=False)

@@ -1,0 +1,139 @@
+"""Pruning without a threshold."""
+
+from typing import Any
+
+import numpy as np
+
+from ..callbacks import EarlyStopping
+from ..ensemble import validation
+from ..ensemble.manager import EnsembleManager
+from ..ensemble.member import Member
+
+_NEGLIGIBLE = 0.005  # as a share of the ensemble's mean squared error
+_WORTHWHILE = 0.015  # the gain for which it is worth running twice as long
+_WARMUP = 12
+_FEWEST = 3
+
+
+class Auto:
+    """Chooses the weights, the size and when to stop, from rows that the members left out.
+
+    Members added together are a group, and are judged together as in cross-validation. Groups
+    are weighted to give the least left-out error. A group is frozen when it stops improving, or
+    when improving as fast as it lately has would not help the ensemble; a frozen group that adds
+    nothing is pruned. Once all are frozen, members that averaging does not need are pruned too.
+    """
+
+    champions_only = True
+
+    def __init__(self) -> None:
+        self._stopping = EarlyStopping(patience=25)
+        self._lowest: dict[int, list[float]] = {}  # each group's least error so far, by generation
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"stopping": self._stopping.state, "lowest": self._lowest}
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self._stopping.state, self._lowest = state["stopping"], state["lowest"]
+
+    def __call__(self, manager: EnsembleManager) -> None:
+        self._stopping(manager)
+        groups = validation.groups(manager)
+        products = _residual_products(manager, list(groups.values()))
+        for group, error in zip(groups, products.diagonal().tolist(), strict=True):
+            lowest = self._lowest.setdefault(group, [])
+            lowest.append(min([error, *lowest[-1:]]))
+        histories = [self._lowest[group] for group in groups]
+        for k in _unpromising(products, histories, list(map(_frozen, groups.values()))):
+            self._stopping.freeze(list(groups.values())[k])
+        if any(map(_frozen, groups.values())):
+            products = _prune_idle_groups(manager)
+        groups = validation.groups(manager)
+        shares, error = _blend(products)
+        for share, members in zip(shares, groups.values(), strict=True):
+            for member in members:
+                member.weight = share / len(members)
+        if _frozen(list(manager.members)):
+            for share, members in zip(shares, groups.values(), strict=True):
+                _thin(manager, members, share, _NEGLIGIBLE * error / len(groups))
+
+
+def _frozen(members: list[Member]) -> bool:
+    return all(member.frozen for member in members)
+
+
+def _residual_products(manager: EnsembleManager, groups: list[list[Member]]) -> np.ndarray:
+    """The matrix `C` for which a blend `w` of the groups has the mean squared error `w'Cw`."""
+    residuals = np.array([validation.pooled_residuals(manager, members) for members in groups])
+    known = ~np.isnan(residuals)
+    residuals[~known] = 0.0
+    # A group that saw a row gets the mean of the others there, which shrinks it towards them.
+    residuals = np.where(known, residuals, residuals.sum(0) / np.maximum(known.sum(0), 1))
+    weights = manager.sample_weight * known.any(0).reshape(len(manager.y), -1)[:, 0]
+    scaled = (residuals.swapaxes(1, -1) * np.sqrt(weights / weights.sum())).reshape(len(groups), -1)
+    return np.einsum("ir,jr->ij", scaled, scaled)
+
+
+def _blend(products: np.ndarray) -> tuple[np.ndarray, float]:
+    """The shares, summing to 1, with the least error; and that error."""
+    from scipy.optimize import nnls
+
+    count, scale = len(products), products.diagonal().min() or products.max() or 1.0
+    # The least of w'Cw + (sum(w) - 1)**2 lies in the same direction as the constrained one.
+    factor = np.linalg.cholesky(
+        products / scale + np.diag(1e-9 * products.diagonal() / scale + 1e-12)
+    )
+    shares = nnls(np.vstack([factor.T, np.ones(count)]), np.eye(count + 1)[-1])[0]
+    shares /= shares.sum()
+    return shares, float(shares @ products @ shares)
+
+
+def _unpromising(
+    products: np.ndarray, histories: list[list[float]], frozen: list[bool]
+) -> list[int]:
+    """The groups whose progress would not matter, if all gained again what they lately did."""
+    errors = products.diagonal() + 1e-300
+    lowest, halfway = np.array([(each[-1], each[len(each) // 2]) for each in histories]).T + 1e-300
+    now = np.sqrt(lowest / errors)
+    later = np.where(frozen, now, now * np.sqrt(lowest / halfway))
+    hope, found = _blend(products * np.outer(later, later))[1], []
+    for k, history in enumerate(histories):
+        if not frozen[k] and len(history) >= _WARMUP:
+            without = np.where(np.arange(len(now)) == k, now, later)
+            if _blend(products * np.outer(without, without))[1] <= (1 + _WORTHWHILE) * hope:
+                found.append(k)
+                later, hope = without, _blend(products * np.outer(without, without))[1]
+    return found
+
+
+def _prune_idle_groups(manager: EnsembleManager) -> np.ndarray:
+    """Return the residual products of the groups that stay."""
+    groups = list(validation.groups(manager).values())
+    products = _residual_products(manager, groups)
+    for k in reversed(range(len(groups))):
+        if len(products) > 1 and _frozen(groups[k]):
+            without = np.delete(np.delete(products, k, 0), k, 1)
+            if _blend(without)[1] <= (1 + _NEGLIGIBLE) * _blend(products)[1]:
+                products = without
+                for member in groups[k]:
+                    manager.prune(member, reason="its group does not lower the left-out error")
+    return products
+
+
+def _thin(manager: EnsembleManager, members: list[Member], share: float, allowed: float) -> None:
+    """The mean of `m` members is noisier than that of very many by their variance over `m`."""
+    if len(members) <= _FEWEST:
+        return
+    total, variances = sum(member.semantics for member in members), []
+    for member in members:
+        others = (total - member.semantics) / (len(members) - 1)
+        variances.append(np.mean((member.semantics - others)[member.sample == 0] ** 2))
+    variance, kept = share**2 * np.mean(variances) * manager.y[0].size, len(members)
+    while kept > _FEWEST and variance * (1 / (kept - 1) - 1 / len(members)) <= allowed:
+        kept -= 1
+    for member in members[kept:]:
+        manager.prune(member, reason="the rest of its group average as well")
+    for member in members[:kept]:
+        member.weight = share / kept
