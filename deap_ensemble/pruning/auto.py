@@ -11,6 +11,8 @@ from ..ensemble.member import Member
 
 _NEGLIGIBLE = 0.005  # as a share of the ensemble's mean squared error
 _WORTHWHILE = 0.015  # the gain for which it is worth running twice as long
+_LUCK = 0.05  # the gain that even a stalled group may yet make
+_ALIKE = 0.5
 _WARMUP = 12
 _FEWEST = 3
 
@@ -73,7 +75,10 @@ def _residual_products(manager: EnsembleManager, groups: list[list[Member]]) -> 
     residuals = np.where(known, residuals, residuals.sum(0) / np.maximum(known.sum(0), 1))
     weights = manager.sample_weight * known.any(0).reshape(len(manager.y), -1)[:, 0]
     scaled = (residuals.swapaxes(1, -1) * np.sqrt(weights / weights.sum())).reshape(len(groups), -1)
-    return np.einsum("ir,jr->ij", scaled, scaled)
+    products = np.einsum("ir,jr->ij", scaled, scaled)
+    # Much of what sets two groups' residuals apart is noise that each group's mean removes anyway.
+    alike = np.sqrt(np.outer(products.diagonal(), products.diagonal()))
+    return (1 - _ALIKE) * products + _ALIKE * alike
 
 
 def _blend(products: np.ndarray) -> tuple[np.ndarray, float]:
@@ -97,7 +102,7 @@ def _unpromising(
     errors = products.diagonal() + 1e-300
     lowest, halfway = np.array([(each[-1], each[len(each) // 2]) for each in histories]).T + 1e-300
     now = np.sqrt(lowest / errors)
-    later = np.where(frozen, now, now * np.sqrt(lowest / halfway))
+    later = np.where(frozen, now, now * np.sqrt(np.minimum(lowest / halfway, 1 - _LUCK)))
     hope, found = _blend(products * np.outer(later, later))[1], []
     for k, history in enumerate(histories):
         if not frozen[k] and len(history) >= _WARMUP:
