@@ -3,27 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import callbacks, datasets, gsgp, paper, pruning, stgp
+from . import callbacks, datasets, gsgp, m3gp, paper, pruning, stgp
 from .ensemble.manager import EnsembleManager
 from .model.model import load
 from .population.primitives import primitive_set
 
 if TYPE_CHECKING:
+    from .estimators.classifier import GPEnsembleClassifier
+    from .estimators.published import EM3GPClassifier, M2GPClassifier, M3GPClassifier
     from .estimators.regressor import GPEnsembleRegressor
 
 __all__ = [
+    "EM3GPClassifier",
     "EnsembleManager",
+    "GPEnsembleClassifier",
     "GPEnsembleRegressor",
+    "M2GPClassifier",
+    "M3GPClassifier",
     "callbacks",
     "datasets",
     "gsgp",
     "load",
+    "m3gp",
     "paper",
     "primitive_set",
     "pruning",
     "stgp",
 ]
-_ESTIMATORS = {"GPEnsembleRegressor": "regressor"}
+_ESTIMATORS = {"GPEnsembleRegressor": "regressor", "GPEnsembleClassifier": "classifier"}
+_ESTIMATORS |= dict.fromkeys(("M2GPClassifier", "M3GPClassifier", "EM3GPClassifier"), "published")
 
 
 def __getattr__(name: str) -> Any:

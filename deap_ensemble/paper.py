@@ -1,5 +1,6 @@
-"""The published settings of the pruned mixed ensemble. docs/methods.md lists them."""
+"""The published settings of the mixed ensemble and of the classifiers. docs/methods.md lists them."""
 
+import random
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
@@ -7,14 +8,24 @@ from typing import Any
 
 from deap import base, gp, tools
 
-from . import gsgp, pruning, stgp
+from . import gsgp, m3gp, pruning, stgp
 from .engine.operations import Operation
 from .ensemble.manager import Callback, EnsembleManager
 from .model import inputs
 from .population.blueprint import check_count
 from .population.primitives import arithmetic
 
-__all__ = ["METHODS", "gsgp_toolbox", "manager", "primitive_set", "stgp_toolbox"]
+__all__ = [
+    "METHODS",
+    "classifier_primitive_set",
+    "em3gp_toolbox",
+    "gsgp_toolbox",
+    "m2gp_toolbox",
+    "m3gp_toolbox",
+    "manager",
+    "primitive_set",
+    "stgp_toolbox",
+]
 
 _RULES: dict[str, Callable[[], Callback] | None] = {
     "standard": None,
@@ -27,6 +38,7 @@ _RULES: dict[str, Callable[[], Callback] | None] = {
 }
 METHODS = tuple(_RULES)
 _DEPTH = 6
+_CLASSIFIER_HEIGHT = 5  # six levels
 
 
 def primitive_set(n_features: int) -> gp.PrimitiveSet:
@@ -91,3 +103,54 @@ def manager(
     elif rule := _RULES[method]:
         ensemble.register(rule())
     return ensemble
+
+
+def classifier_primitive_set(n_features: int) -> gp.PrimitiveSet:
+    """`add`, `sub`, `mul`, a `div` for which `x / 0` is `x`, and constants uniform on (0, 1)."""
+    pset = arithmetic(n_features)
+    pset.addPrimitive(Operation("divide_or_keep"), 2, "div")
+    pset.addEphemeralConstant("constant", partial(random.uniform, 0, 1))
+    return pset
+
+
+def m3gp_toolbox(pset: Any) -> base.Toolbox:
+    """M3GP, to be added with `size=500, cxpb=0.5, mutpb=0.5, sample="all"`."""
+    heights = {"min_": _CLASSIFIER_HEIGHT, "max_": _CLASSIFIER_HEIGHT}
+    box = m3gp.toolbox(pset)
+    box.rule = "mahalanobis"
+    box.register("expr", gp.genFull, pset=pset, **heights)
+    _register_individuals(box, dimensions=1)
+    box.register("expr_mut", stgp.genGrow, **heights)
+    box.register("mutate", m3gp.mutTrees, expr=box.expr_mut, pset=pset)
+    box.register("polish", m3gp.pruneDimensions)
+    return box
+
+
+def em3gp_toolbox(pset: Any) -> base.Toolbox:
+    """eM3GP, to be added as M3GP is."""
+    box = m3gp_toolbox(pset)
+    box.rule = "specialists"
+    return box
+
+
+def m2gp_toolbox(pset: Any, dimensions: int) -> base.Toolbox:
+    """M2GP, to be added with `size=500, cxpb=0.9, mutpb=0.1, sample="all"`."""
+    check_count("dimensions", dimensions, 1)
+    box = m3gp_toolbox(pset)
+    box.unregister("polish")
+    box.register("expr", _mostly_full, pset)
+    _register_individuals(box, dimensions)
+    box.register("mate", m3gp.cxTrees, wholepb=0.0)
+    box.register("mutate", box.mutate, addpb=0.0, removepb=0.0)
+    return box
+
+
+def _mostly_full(pset: Any) -> list[Any]:
+    generate = gp.genFull if random.random() < 0.75 else stgp.genGrow
+    return generate(pset, _CLASSIFIER_HEIGHT, _CLASSIFIER_HEIGHT)
+
+
+def _register_individuals(box: base.Toolbox, dimensions: int) -> None:
+    box.register("tree", tools.initIterate, gp.PrimitiveTree, box.expr)
+    box.register("individual", tools.initRepeat, m3gp.Individual, box.tree, dimensions)
+    box.register("population", tools.initRepeat, list, box.individual)

@@ -129,8 +129,11 @@ class RootEvaluator(Evaluator):
 
     def _make_room(self, roots: np.ndarray) -> None:
         if self._empty < len(roots):
-            wanted = [roots, *(each.ids for each in self.graph.roots)]
-            self._empty = planning.retain(self._cache, np.concatenate(wanted))
+            wanted = np.concatenate([roots, *(each.ids for each in self.graph.roots)])
+            lists = wanted[self.graph.is_list(wanted)]
+            if len(lists):
+                wanted = np.append(wanted, self.graph.unpack(lists).clip(0))
+            self._empty = planning.retain(self._cache, wanted)
             if self._empty < len(roots):
                 extra = len(roots) + len(self._slots) // 4
                 self._grow(len(self._slots) + extra)

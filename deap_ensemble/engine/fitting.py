@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .elementary import quick_exp
 from .jit import kernel, reduction
 
 
@@ -58,3 +59,58 @@ def pull(residual: np.ndarray, weights: np.ndarray, pulls: np.ndarray) -> None:
     scale = 1 / (largest * np.sqrt(variance)) if variance > 0 else 0.0
     for i in range(len(residual)):
         pulls[i] = weights[i] * (residual[i] - mean) * scale
+
+
+@kernel
+def newton(
+    logits: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    ratios: np.ndarray,
+    curvatures: np.ndarray,
+) -> None:
+    """The log loss as one weighted least-squares problem a class: its residuals and weights."""
+    highest, totals = logits[0].copy(), np.zeros(len(labels))
+    for k in range(1, len(logits)):
+        for i in range(len(labels)):
+            highest[i] = max(highest[i], logits[k, i])
+    for k in range(len(logits)):
+        for i in range(len(labels)):
+            ratios[k, i] = quick_exp(max(logits[k, i] - highest[i], -50.0))
+            totals[i] += ratios[k, i]
+    for k in range(len(logits)):
+        for i in range(len(labels)):
+            p = ratios[k, i] / totals[i]
+            # A row that is confidently wrong would otherwise ask for an endless step.
+            miss = (labels[i] == k) - p
+            curvature = max(p * (1 - p), abs(miss) / 6, 1e-12)
+            ratios[k, i], curvatures[k, i] = miss / curvature, weights[i] * curvature
+
+
+@kernel
+def newton_step(
+    term: np.ndarray,
+    logits: np.ndarray,
+    ratios: np.ndarray,
+    curvatures: np.ndarray,
+    ridge: float,
+    rate: float,
+) -> np.ndarray:
+    """Add a share of the ridge step along a term to every class; return slopes and intercepts."""
+    lines = np.empty((2, len(logits)))
+    for k in range(len(logits)):
+        total = _sum(curvatures[k])
+        slope, term_mean, mean, _ = _line(term, ratios[k], curvatures[k], ridge / total)
+        slope, intercept = rate * slope, rate * (mean * total / (total + ridge) - slope * term_mean)
+        for i in range(len(term)):
+            logits[k, i] += slope * term[i] + intercept
+        lines[0, k], lines[1, k] = slope, intercept
+    return lines
+
+
+@reduction
+def _sum(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total

@@ -100,23 +100,17 @@ class Graph:
         """The nodes of some trees in prefix order, one tree after another."""
         return nodes.flatten(self.table, ids)
 
-    def pack(self, parts: Sequence[Sequence[int]]) -> np.ndarray:
-        """One node for each list of nodes. The graph's last symbol must be `PAIR`."""
-        counts = np.array([len(part) for part in parts])
-        flat, starts = np.concatenate(parts).astype(np.int64), np.cumsum(counts) - counts
-        packed = np.full(len(parts), NONE)
-        for k in reversed(range(counts.max())):
-            long = counts > k
-            packed[long] = self.add(len(self.symbols) - 1, flat[starts[long] + k], packed[long])
-        return packed
+    def pack(self, lists: np.ndarray) -> np.ndarray:
+        """One node for each row of nodes, skipping NONE. The graph's last symbol must be `PAIR`."""
+        table = self.reserve(lists.size)
+        return nodes.pack(table, len(self.symbols) - 1, np.ascontiguousarray(lists, np.int64))
+
+    def is_list(self, ids: np.ndarray) -> np.ndarray:
+        return self.table.nodes["symbol"][ids] == len(self.symbols) - 1
 
     def unpack(self, ids: np.ndarray) -> np.ndarray:
         """The lists that `pack` took, as rows padded with NONE."""
-        columns, children = [], self.table.children
-        while (ids != NONE).any():
-            columns.append(np.where(ids == NONE, NONE, children[ids, 0]))
-            ids = np.where(ids == NONE, NONE, children[ids, 1])
-        return np.array(columns, np.int64).reshape(len(columns), len(ids)).T
+        return nodes.unpack(self.table, np.ascontiguousarray(ids))
 
     def extract(self, ids: np.ndarray) -> tuple[Fragment, np.ndarray]:
         """The nodes that some roots reach, and the roots' rows among them."""

@@ -131,6 +131,35 @@ def parse(
 
 
 @kernel
+def pack(table: Table, pair: int, lists: np.ndarray) -> np.ndarray:
+    table, heads = borrowed(table), np.empty(len(lists), np.int64)
+    for i in range(len(lists)):
+        heads[i] = NONE
+        for item in lists[i, ::-1]:
+            if item != NONE:
+                for k in range(table.children.shape[1]):
+                    table.children[table.used[0], k] = (item, heads[i], np.int64(NONE))[min(k, 2)]
+                heads[i] = intern(table, pair, 0.0, 0.0)
+    return heads
+
+
+@kernel
+def unpack(table: Table, heads: np.ndarray) -> np.ndarray:
+    longest = 0
+    for head in heads:
+        length = 0
+        while head != NONE:
+            head, length = table.children[head, 1], length + 1
+        longest = max(longest, length)
+    lists = np.empty((len(heads), longest), np.int64)
+    for i, head in enumerate(heads):
+        for k in range(longest):
+            lists[i, k] = NONE if head == NONE else table.children[head, 0]
+            head = NONE if head == NONE else table.children[head, 1]
+    return lists
+
+
+@kernel
 def flatten(table: Table, roots: np.ndarray) -> np.ndarray:
     """The nodes of some trees in prefix order, one tree after another."""
     total = 0

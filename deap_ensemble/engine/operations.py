@@ -47,6 +47,7 @@ FORMULAS = {
     "unless_nan": "where(isnan(b), b, a)",
     # Protected and bounded functions, for primitive sets.
     "divide_or_one": "where(equal(b, 0), 1, a / b)",
+    "divide_or_keep": "where(equal(b, 0), a, a / b)",
     "analytic_quotient": "a / sqrt(1 + b * b)",
     "bounded_sin": "quick_sin(minimum(maximum(a, -1e9), 1e9))",
     "bounded_tanh": "1 - 2 / (1 + quick_exp(2 * minimum(maximum(a, -25), 25)))",

@@ -16,7 +16,7 @@ from .tracing import Untraceable, trace
 
 _NUMBERS = (0.0, 1.0, -1.0, 2.0, 0.37, -2.9, 1e-7, 31.5, -850.0)
 # Operations whose result can be a number though an operand is NaN.
-_HIDE_NAN = {"less", "less_equal", "equal", "where", "power", "divide_or_one"}
+_HIDE_NAN = {"less", "less_equal", "equal", "where", "power", "divide_or_one", "divide_or_keep"}
 _HIDE_NAN |= {"bitwise_and", "bitwise_or", "bitwise_xor"}
 
 

@@ -22,7 +22,7 @@ def draw(data: Data, sample: Any, seed: int, index: int) -> Sample:
     elif isinstance(sample, Real) and 0 < float(sample) <= 1:
         # Members leave out one stretch after another of the same order, as in cross-validation.
         left_out = len(rows) * (1 - float(sample))
-        order = np.roll(generator(seed, 0, 2).permutation(rows), -round(index * left_out))
+        order = np.roll(_fold_order(data, rows, generator(seed, 0, 2)), -round(index * left_out))
         counts[order[min(round(left_out), len(rows) - 1) :]] = 1
     elif np.ndim(sample) == 1:
         counts = inputs.weights(sample, len(counts), "sample")
@@ -34,6 +34,15 @@ def draw(data: Data, sample: Any, seed: int, index: int) -> Sample:
             f"each row, not {sample!r}"
         )
     return of(data, counts * data.weights)
+
+
+def _fold_order(data: Data, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random order, with each class spread evenly along it."""
+    rows, places = rng.permutation(rows), np.zeros(len(rows))
+    for k in range(data.n_classes):
+        count = np.count_nonzero(members := data.target[rows] == k)
+        places[members] = (np.arange(count) + rng.random()) / max(count, 1)
+    return rows[places.argsort(kind="stable")] if data.n_classes else rows
 
 
 def of(data: Data, row_weights: np.ndarray) -> Sample:

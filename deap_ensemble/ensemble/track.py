@@ -71,13 +71,17 @@ class Track(NamedTuple):
     def dump(self, keys: Sequence[int]) -> tuple["Track", dict[str, Any]]:
         champions = [self.latest.champion, *(self.champions[key] for key in keys)]
         cohorts = [self.latest.held.cohort, *(champion.held.cohort for champion in champions)]
-        return self, records.dump(self.population.kind.graph, cohorts) | {"age": self.latest.age}
+        graph, memory = self.population.kind.graph, self.latest.memory
+        extras = {"age": self.latest.age, "memory": memory and records.dump(graph, [memory.cohort])}
+        return self, records.dump(graph, cohorts) | extras
 
     @classmethod
     def load(cls, population: Population, record: dict[str, Any]) -> tuple["Track", list[Report]]:
         """With a report for each champion that `dump` was asked for."""
-        cohort, own, *others = records.load(population.kind.graph, record)
-        generation = Generation(int(record["age"]), population.hold(cohort), population.crown(own))
+        graph, hold = population.kind.graph, population.hold
+        cohort, own, *others = records.load(graph, record)
+        memory = record["memory"] and hold(*records.load(graph, record["memory"]))
+        generation = Generation(int(record["age"]), hold(cohort), population.crown(own), memory)
         track = cls(population, generation, generation, {})
         return track, [
             track._report(generation._replace(champion=population.crown(other))) for other in others

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import callbacks, pruning
+from .. import callbacks, gsgp, pruning
 from ..ensemble.manager import EnsembleManager
 from ..model import inputs
 from ..model.model import Model, Scaling
@@ -46,10 +46,34 @@ class Deadline:
             manager.stop()
 
 
-class EnsembleEstimator(BaseEstimator):
-    """The parameters and the run that the default regressor and classifier share."""
-
+class Estimator(BaseEstimator):
     model_: Model
+    random_state: Any
+
+    def _names(self) -> tuple[str, ...] | None:
+        return tuple(getattr(self, "feature_names_in_", ())) or None
+
+    def _seed(self) -> int:
+        if self.random_state is None:  # without drawing from NumPy's global generator
+            return int(np.random.default_rng().integers(2**31))
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _checked(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "model_")
+        return validate_data(self, X, reset=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if not getattr(self, "warm_start", False):  # it holds the training rows
+            state.pop("manager_", None)
+        return {"state": cloudpickle.dumps(state)}  # pickle cannot write a decorated operator
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(cloudpickle.loads(state["state"]))
+
+
+class EnsembleEstimator(Estimator):
+    """The parameters and the run that the default regressor and classifier share."""
 
     def __init__(
         self,
@@ -124,23 +148,12 @@ class EnsembleEstimator(BaseEstimator):
         manager.register(self._deadline)
         return manager
 
-    def _seed(self) -> int:
-        if self.random_state is None:  # without drawing from NumPy's global generator
-            return int(np.random.default_rng().integers(2**31))
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _checked(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "model_")
-        return validate_data(self, X, reset=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if not self.warm_start:  # it holds the training rows
-            state.pop("manager_", None)
-        return {"state": cloudpickle.dumps(state)}  # pickle cannot write a decorated operator
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(cloudpickle.loads(state["state"]))
+def semantic_toolbox(pset: Any) -> dict[str, Any]:
+    """A fitted step always helps, so one individual is enough."""
+    toolbox = gsgp.toolbox(pset)
+    toolbox.register("mutate", gsgp.mutFitted, terms=16)
+    return {"toolbox": toolbox, "size": 1, "elite": 0, "cxpb": 0.0, "mutpb": 1.0}
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -165,9 +178,10 @@ def importances(model: Model, X: np.ndarray, seed: int) -> np.ndarray:
     cost = (len(model.program.instructions) + 10 * X.shape[1]) * max(len(used), 1)
     count = int(np.clip(_IMPORTANCE_BUDGET // cost, 32, 512))
     rows, donors = X[rng.integers(len(X), size=(2, count))]
-    before, moved = model.predict(rows), np.zeros(X.shape[1])
+    predict = model.predict_proba if model.n_classes else model.predict
+    before, moved = predict(rows), np.zeros(X.shape[1])
     for column in used:
         changed = rows.copy()
         changed[:, column] = donors[:, column]
-        moved[column] = np.mean(((model.predict(changed) - before) / model.target.spread) ** 2)
+        moved[column] = np.mean(((predict(changed) - before) / model.target.spread) ** 2)
     return moved / (moved.sum() or 1.0)

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import validate_data
 
-from .. import gsgp, stgp
+from .. import stgp
 from ..ensemble.manager import EnsembleManager
 from ..model import inputs
 from ..model.model import Formula
 from ..population.primitives import primitive_set
-from .base import Deadline, EnsembleEstimator, importances, row_weights, scaling
+from .base import Deadline, EnsembleEstimator, importances, row_weights, scaling, semantic_toolbox
 
 _FORMULA_NODES = 21
 _FORMULA_ROWS = 2000
@@ -57,9 +57,8 @@ class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
         weights, y = row_weights(sample_weight, len(y)), inputs.numbers(y, "y")
         if not weights.all():
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-        names = tuple(getattr(self, "feature_names_in_", ())) or None
         features, target = scaling(X, weights), scaling(y, weights)
-        units: dict[str, Any] = {"features": features, "target": target, "feature_names": names}
+        units: dict[str, Any] = {"features": features, "target": target, "feature_names": self._names()}
         rows = (X - features.mean) / features.spread, (y - target.mean) / target.spread, weights
         if fresh:
             small, error = _small_formula(*rows, min(self.max_generations, 60), seed, deadline)
@@ -83,13 +82,8 @@ class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
 
 def default_toolboxes(n_features: int) -> list[dict[str, Any]]:
     pset = primitive_set(n_features)
-    semantic = gsgp.toolbox(pset)
-    semantic.register("mutate", gsgp.mutFitted, terms=16)
-    return [
-        # A fitted step always helps, so one individual is enough.
-        {"toolbox": semantic, "size": 1, "elite": 0, "cxpb": 0.0, "mutpb": 1.0},
-        {"toolbox": stgp.toolbox(pset), "size": 9, "cxpb": 0.25, "mutpb": 0.75},
-    ]
+    trees = {"toolbox": stgp.toolbox(pset), "size": 9, "cxpb": 0.25, "mutpb": 0.75}
+    return [semantic_toolbox(pset), trees]
 
 
 def _small_formula(

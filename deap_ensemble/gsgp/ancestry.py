@@ -14,6 +14,7 @@ from ..engine.rng import stream
 from ..engine.symbols import Symbol
 from ..engine.trees import Growth
 from ..model import inputs
+from ..model.combining import softmax
 from ..model.program import Program, batches
 from ..population.kind import FitnessMin
 from ..population.language import Language
@@ -24,12 +25,15 @@ _OPERATIONS = ("logistic", "blend", "shift", "squash", "step")
 
 
 class Ancestry:
-    """A graph in which a child is one node above its parents and its random trees."""
+    """A graph in which a child is one node above its parents and its random trees.
 
-    def __init__(self, language: Language) -> None:
+    With classes, a gene is a list of such nodes, one for each class's logit.
+    """
+
+    def __init__(self, language: Language, n_classes: int = 0) -> None:
         if len(language.psets) > 1:
             raise ValueError("GSGP takes one primitive set, without ADFs")
-        self.language = language
+        self.language, self.n_classes = language, n_classes
         self.seed: int | None = None  # of the pool
         self.graph = Graph([*language.symbols, *map(Symbol.of, _OPERATIONS), PAIR])
         self.symbol = {name: len(language.symbols) + k for k, name in enumerate(_OPERATIONS)}
@@ -64,11 +68,22 @@ class Ancestry:
     def logistic(self, trees: np.ndarray) -> np.ndarray:
         return self.graph.add(self.symbol["logistic"], trees)
 
-    def blend(self, masks: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return self.graph.add(self.symbol["blend"], masks, one, other)
+    def parts(self, genes: np.ndarray) -> np.ndarray:
+        """A row for each gene, with the node of each output."""
+        return self.graph.unpack(genes) if self.n_classes else genes[:, None]
 
-    def shift(self, parents: np.ndarray, up: np.ndarray, down: np.ndarray, steps: Any) -> Any:
-        return self.graph.add(self.symbol["shift"], parents, up, down, value=steps)
+    def whole(self, parts: np.ndarray) -> np.ndarray:
+        return self.graph.pack(parts.reshape(-1, self.n_classes)) if self.n_classes else parts.ravel()
+
+    def blend(self, masks: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        parents = self.parts(one).ravel(), self.parts(other).ravel()
+        return self.whole(self.graph.add(self.symbol["blend"], masks.repeat(self.n_classes or 1), *parents))
+
+    def shift(self, parents: np.ndarray, up: Any, down: Any, steps: Any, outputs: Any) -> Any:
+        """Move one output of each parent."""
+        parts, where = self.parts(parents).copy(), (np.arange(len(parents)), outputs)
+        parts[where] = self.graph.add(self.symbol["shift"], parts[where], up, down, value=steps)
+        return self.whole(parts)
 
     def squash(self, trees: np.ndarray, sharpness: Any) -> np.ndarray:
         return self.graph.add(self.symbol["squash"], trees, value=sharpness)
@@ -89,6 +104,11 @@ class Ancestry:
                 continue
             ids = np.concatenate([individual.root.ids for individual in group])
             genes[places] = ids if origin is self else self.graph.adopt(origin.graph, ids)
+        lists = self.graph.is_list(genes)
+        if lists.any() and self.graph.unpack(genes[lists]).shape[1] != self.n_classes:
+            raise ValueError("a GSGP individual cannot move to data with other classes")
+        if self.n_classes and not lists.all():  # one output serves every class at first
+            genes[~lists] = self.whole(genes[~lists].repeat(self.n_classes))
         return genes
 
     def parcel(self, node: int) -> "_Parcel":
@@ -114,11 +134,11 @@ class _Parcel:
 
     def __reduce__(self) -> tuple:
         pset = cloudpickle.dumps(self.ancestry.language.pset)  # primitives are often lambdas
-        return _unpack, (pset, self.ancestry.seed, self.fragment)
+        return _unpack, (pset, self.ancestry.n_classes, self.ancestry.seed, self.fragment)
 
 
-def _unpack(pset: bytes, seed: int | None, fragment: Fragment) -> Ancestry:
-    ancestry = Ancestry(Language(cloudpickle.loads(pset)))
+def _unpack(pset: bytes, n_classes: int, seed: int | None, fragment: Fragment) -> Ancestry:
+    ancestry = Ancestry(Language(cloudpickle.loads(pset)), n_classes)
     ancestry.seed = seed
     ancestry.graph.absorb(fragment)
     return ancestry
@@ -144,8 +164,9 @@ class Individual:
     def predict(self, X: Any) -> np.ndarray:
         """Its outputs on any rows. Each ancestor is computed once."""
         X = inputs.features(X, self.ancestry.language.n_features)
-        program = Program.of(self.ancestry.graph, self.root.ids)
-        return np.concatenate([program.outputs(rows)[0] for rows in batches(X)])
+        program = Program.of(self.ancestry.graph, self.ancestry.parts(self.root.ids)[0])
+        outputs = np.hstack([program.outputs(rows) for rows in batches(X)])
+        return softmax(outputs[None])[0] if self.ancestry.n_classes else outputs[0]
 
     @property
     def height(self) -> int:

@@ -13,9 +13,9 @@ from ..engine.tape import aligned
 from ..engine.trees import Growth
 from ..population.blueprint import check_count, check_probability
 from ..stgp.tuning import standardise_leaves
+from .losses import LogLoss, Squares
 
 _MOST_ROWS = 2048
-_RIDGE = 1.0  # in rows
 _REMEMBERED = 512  # how far back in the ancestry earlier trees are looked for
 _DRAWN = Growth(lowest=1, highest=3, full_share=0.0, first_leaf_depth=1, leaf_chance=0.5)
 _RECALLED = 64
@@ -41,56 +41,54 @@ class FittedMutation:
         self.symbols[self.codes[list(language.operations)]] = list(language.operations)
         self.functions = self.codes[functions], kind.graph.arities[functions]
         self.rows = kind.sample.rows
-        self.ridge = _RIDGE / len(self.rows)
+        self.weights = kind.sample.row_weights / kind.sample.weights.mean()
+        self.loss = LogLoss if kind.ancestry.n_classes else Squares
 
     def __call__(self, genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
-        kind = self.kind
-        _, target, weights = kind.sample.all_rows
-        parents, which = np.unique(genes, return_inverse=True)
-        residuals = target - kind.outputs(parents)
-        age = int(kind.graph.heights(genes[:1])[0])
+        ancestry, evaluate = self.kind.ancestry, self.kind.on_all_rows.outputs
+        first, (parents, which) = ancestry.parts(genes[:1])[0], np.unique(genes, return_inverse=True)
+        parts = ancestry.parts(parents)
+        outputs = evaluate(parts.ravel()).reshape(*parts.shape, -1)
+        losses = [self.loss(each, self.kind.sample.data.target, self.weights) for each in outputs]
         # The first terms are the most tempting to overfit with, and the stop may come soon after.
+        age = int(self.kind.graph.heights(first[:1])[0])
         count, rate = min(self.terms, 1 + age // 8), min(self.rate, 0.1 + 0.003 * age)
-        find = self._search if self.can_search else self._draw
-        terms = find(genes[0], residuals[which[0]], count, rate, rng)
-        for term, output in zip(terms[:, None], kind.outputs(terms), strict=True):
+        if self.can_search:
+            terms = self._search(first[0], outputs[which[0]], count, rate, rng)
+        else:
+            terms = self._draw(losses[which[0]], count, rng)
+        nodes = parts.ravel()
+        for term, output in zip(terms, evaluate(terms), strict=True):
             if np.isfinite(output).all():
-                lines = [
-                    fitting.step(output, each, weights, self.ridge, rate) for each in residuals
-                ]
-                parents = kind.ancestry.step(parents, term, *np.transpose(lines))
-        return parents[which]
+                nodes = ancestry.step(nodes, term, *np.hstack([each.step(output, rate) for each in losses]))
+        return ancestry.whole(nodes)[which]
 
-    def _draw(self, _parent: int, residual: Any, count: int, _rate: float, rng: Any) -> np.ndarray:
+    def _draw(self, loss: Squares | LogLoss, count: int, rng: np.ndarray) -> np.ndarray:
         """For primitives that the search cannot compute: the best of some random trees."""
         kind, types = self.kind, np.zeros(max(count, self.trials // 25), np.int64)
         trees = kind.language.grow(kind.graph, _DRAWN, types, rng)
         if kind.language.can_scale:
             trees = standardise_leaves(kind, trees, rng)
         terms = kind.ancestry.squash(trees, 1.0)
-        gains = fitting.lines(kind.outputs(terms), residual, kind.sample.all_rows.weights)[2]
+        gains = fitting.lines(kind.on_all_rows.outputs(terms), *loss.problem(rng)[:2])[2]
         return terms[(-gains).argsort(kind="stable")[:count]]
 
-    def _search(self, parent: int, residual: Any, count: int, rate: float, rng: Any) -> np.ndarray:
-        sample, rows = self.kind.sample, self.rows
+    def _search(self, parent: int, outputs: Any, count: int, rate: float, rng: Any) -> np.ndarray:
+        rows = self.rows
         if len(rows) > _MOST_ROWS:  # a fresh share each time; the steps use them all
             rows = np.sort(rows[integers(rng, len(rows), _MOST_ROWS)])
-            arena = self._arena(rows)
-        else:
-            arena = self._whole_arena
-        residual, weights = (
-            residual[rows],
-            sample.row_weights[rows] / sample.row_weights[rows].sum(),
-        )
-        pulls, shares = aligned(2, len(rows), np.float32)
-        pulls[:], shares[:], shares[: len(rows)] = 0.0, 0.0, weights
+        arena = self._whole_arena if rows is self.rows else self._arena(rows)
+        target = self.kind.sample.data.target
+        loss = self.loss(outputs.take(rows, 1), target[rows], self.weights[rows])
+        pulls, shares = padded = aligned(2, len(rows), np.float32)
+        padded[:] = 0.0
         terms, first = self._earlier_terms(parent, count, rng)
         for row in range(first, first + count):
+            residual, weights, ridge = loss.problem(rng)
+            shares[: len(rows)] = weights
             fitting.pull(residual, weights, pulls)
-            search.search(
-                arena, terms, row, first and row, pulls, shares, self.ridge, self.trials, rng
-            )
-            fitting.step(arena.outputs[-1].astype(float), residual, weights, self.ridge, rate)
+            search.search(arena, terms, row, first and row, pulls, shares, ridge, self.trials, rng)
+            loss.step(arena.outputs[-1, : len(rows)].astype(float), rate)
         return self._add(search.Terms(terms.nodes[first:], terms.sharpness[first:]))
 
     @cached_property
@@ -100,18 +98,13 @@ class FittedMutation:
     def _arena(self, rows: np.ndarray) -> search.Arena:
         data = self.kind.sample.data
         columns = aligned(len(data.columns), len(rows), np.float32)
-        columns[:, : len(rows)] = (data.columns.take(rows, 1) - data.means[:, None]) / data.spreads[
-            :, None
-        ]
+        raw = data.columns.take(rows, 1)
+        columns[:, : len(rows)] = (raw - data.means[:, None]) / data.spreads[:, None]
         columns[:, len(rows) :] = columns[:, :1]
-        nodes, outputs = (
-            np.zeros(search.ARENA, search.TWIG),
-            aligned(search.ARENA, len(rows), np.float32),
-        )
-        stack = np.empty(search.ARENA, np.int64)
-        luck = (
-            4 * len(columns) / (len(columns) + len(rows)) / len(rows)
-        )  # it matters on wide tables
+        nodes, stack = np.zeros(search.ARENA, search.TWIG), np.empty(search.ARENA, np.int64)
+        outputs = aligned(search.ARENA, len(rows), np.float32)
+        # On wide tables, some column always fits by chance.
+        luck = 4 * len(columns) / (len(columns) + len(rows)) / len(rows)
         return search.Arena(nodes, outputs, columns, len(rows), *self.functions, stack, luck)
 
     def _earlier_terms(self, parent: int, count: int, rng: np.ndarray) -> tuple[search.Terms, int]:

@@ -28,7 +28,7 @@ class Geometric(Kind):
         self, language: Language, sample: Sample, cache_bytes: int, example: Any = None
     ) -> None:
         super().__init__(language, sample)
-        self.ancestry = Ancestry(language)
+        self.ancestry = Ancestry(language, sample.data.n_classes)
         self.ancestry.bind(self)
         self.graph = self.ancestry.graph
         self.fitness_class = FitnessMin if example is None else type(example.fitness)
@@ -43,7 +43,7 @@ class Geometric(Kind):
         """The random trees, with as many of their outputs cached as the budget allows."""
         pool = self.ancestry.pool
         if not self._pool_is_cached:
-            self.on_sample.errors(pool[: self.on_sample.budget // self.sample.data.y.nbytes])
+            self.on_sample.errors(pool[: self.on_sample.budget // self.sample.data.target.nbytes])
             self._pool_is_cached = True
         return pool
 
@@ -55,6 +55,15 @@ class Geometric(Kind):
         for individual in individuals:
             individual.fitness = self.fitness_class()
         return individuals
+
+    def roots(self, genes: np.ndarray) -> np.ndarray:
+        return self.ancestry.parts(genes) if self.ancestry.n_classes else genes
+
+    def score(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not self.ancestry.n_classes:
+            return super().score(genes)
+        squares = ((self.outputs(genes) - self.sample.data.y) ** 2).mean(axis=2)
+        return genes, -np.sqrt((squares * self.sample.all_rows.weights).sum(axis=1))
 
     def compile(self, role: str, operator: Operator) -> Callable[..., Any]:
         known: Any = _CROSSOVERS if role == "mate" else _MUTATIONS

@@ -51,7 +51,8 @@ def mutGeometric(
     """
     ancestry = ancestry_of(individual)
     up, down = _random_mask(ancestry, expr), _random_mask(ancestry, expr)
-    (child,) = ancestry.shift(individual.root.ids, up, down, random.random() if ms is None else ms)
+    step, output = random.random() if ms is None else ms, random.randrange(ancestry.n_classes or 1)
+    (child,) = ancestry.shift(individual.root.ids, up, down, step, output)
     individual.become(ancestry, child)
     return (individual,)
 
@@ -91,6 +92,7 @@ def compiled_crossover(kind: Any) -> Callable[..., list[np.ndarray]]:
 def compiled_mutation(kind: Any, ms: float | None = None) -> Callable[..., np.ndarray]:
     def mutate(genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
         up, down = kind.pool()[integers(rng, POOL_SIZE, 2 * len(genes))].reshape(2, -1)
-        return kind.ancestry.shift(genes, up, down, uniforms(rng, len(genes)) if ms is None else ms)
+        steps, classes = uniforms(rng, len(genes)) if ms is None else ms, kind.ancestry.n_classes
+        return kind.ancestry.shift(genes, up, down, steps, classes and integers(rng, classes, len(genes)))
 
     return mutate

@@ -10,19 +10,11 @@ import numpy as np
 
 from ..engine.operations import FORMULAS, NUMPY_NAMES, arity, interpret
 from ..engine.symbols import EMIT
+from . import combining
 from .program import Program
 
 MOST_FORMULA_NODES = 2000
 _OPERATIONS = list(FORMULAS)
-
-
-def restrain(outputs: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Hold each member within the bounds, and within the range of the other members."""
-    outputs = np.clip(np.where(np.isnan(outputs), (low + high) / 2, outputs), low, high)
-    if len(outputs) < 3:
-        return outputs
-    ordered = np.sort(outputs, axis=0)
-    return np.clip(outputs, ordered[1], ordered[-2])
 
 
 def _interpret(program: Program, columns: Any, compute: Callable[..., Any]) -> list[Any]:
@@ -57,24 +49,31 @@ def numpy_source(model: Any) -> str:
 
     outputs = _interpret(model.program, [f"x[{k}]" for k in range(model.n_features)], compute)
     mean, spread = (np.asarray(part).tolist() for part in model.features)
-    restrained = model.bounds is not None
     body = [
         'if FEATURES and hasattr(X, "columns"):',
         "    X = X[FEATURES]",
         f"x = ((np.asarray(X, float) - {mean}) / {spread}).T.copy()",
         *lines,
         f"members = np.array(np.broadcast_arrays(x[0], {', '.join(outputs)})[1:])",
-        *([f"members = restrain(members, *{model.bounds})"] if restrained else []),
-        f"weights = np.array({model.weights.tolist()})",
-        "mean = np.tensordot(weights[weights > 0], members[weights > 0], 1)",
-        f"return mean * {model.target.spread!r} + {model.target.mean!r}",
     ]
+    if model.n_classes:
+        body += [f"members = softmax(members.reshape({len(model.weights)}, {model.n_classes}, -1))"]
+    if model.bounds is not None:
+        body += [f"members = restrain(members, *{model.bounds})"]
+    body += [f"mean = average(members, np.array({model.weights.tolist()}))"]
+    if model.confidence is not None:
+        body += [f"mean = calibrate(mean, {model.confidence!r})"]
+    body += [f"return mean * {model.target.spread!r} + {model.target.mean!r}"]
+    name = "predict" if model.classes is None else "predict_proba"
     parts = [
         '"""A model made by deap_ensemble."""\n\nimport numpy as np\nfrom numpy import inf, nan',
-        f"FEATURES = {ascii(list(model.feature_names or ()))}",
-        *([inspect.getsource(restrain).rstrip()] if restrained else []),
-        '@np.errstate(all="ignore")\ndef predict(X):\n    ' + "\n    ".join(body),
+        f"FEATURES = {list(model.feature_names or ())!a}",
+        *(inspect.getsource(f).rstrip() for _, f in inspect.getmembers(combining, inspect.isfunction)),
+        f'@np.errstate(all="ignore")\ndef {name}(X):\n    ' + "\n    ".join(body),
     ]
+    if model.classes is not None:
+        labels = f"np.array({list(model.classes)!a})"
+        parts += [f"def predict(X):\n    return {labels}[predict_proba(X).argmax(axis=1)]"]
     return "\n\n\n".join(parts) + "\n"
 
 
@@ -91,6 +90,8 @@ def _formula_nodes(model: Any) -> float:
 def expression(model: Any) -> Any:
     import sympy
 
+    if model.n_classes:
+        raise ValueError("a classifier is not one formula; use to_numpy()")
     if (nodes := _formula_nodes(model)) > MOST_FORMULA_NODES:
         raise ValueError(
             f"as one formula this model has {nodes:,.0f} nodes or more, and the limit is "

@@ -67,6 +67,16 @@ def per_row(values: Any, name: str, n_rows: int) -> np.ndarray:
     return vector
 
 
+def target(y: Any, n_rows: int) -> np.ndarray:
+    """One number a row, or one 0/1 column a class."""
+    table = numbers(y, "y")
+    if table.ndim != 2 or table.shape[1] == 1:
+        return per_row(table, "y", n_rows).copy()
+    if not (np.isin(table, (0, 1)).all() and (per_row(table.sum(axis=1), "y", n_rows) == 1).all()):
+        raise ValueError("y with several columns marks classes: each row needs one 1 and else 0s")
+    return table.copy()
+
+
 def weights(values: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
     vector = per_row(values, name, n_rows).copy()
     if vector.min() < 0 or not vector.any():

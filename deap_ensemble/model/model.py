@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import archive, export, inputs, storage
+from .combining import average, calibrate, restrain, softmax
 from .program import Program, batches
 
 VERSION = 1
@@ -45,33 +46,48 @@ class Model:
     target: Scaling = Scaling()
     bounds: tuple[float, float] | None = None
     formula: Formula | None = None
+    classes: tuple | None = None
+    confidence: float | None = None  # the power to which probabilities are raised
+
+    @property
+    def n_classes(self) -> int:
+        """0 for regression."""
+        width = self.program.n_outputs // len(self.weights)
+        return width if width > 1 else 0
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """With `return_std`, also the weighted standard deviation among the members."""
-        means, deviations = [], []
-        for outputs in self._member_outputs(X):
-            means.append(self._average(outputs))
-            if return_std:
-                deviations.append(np.sqrt(self._average((outputs - means[-1]) ** 2)))
-        prediction = np.concatenate(means)
-        prediction *= self.target.spread
-        prediction += self.target.mean
-        if return_std:
-            return prediction, np.concatenate(deviations) * self.target.spread
-        return prediction
+        """Numbers or labels; or probabilities, if it has classes but no labels for them.
 
-    def _member_outputs(self, X: Any) -> Iterator[np.ndarray]:
+        With `return_std`, also the weighted standard deviation among the members.
+        """
+        if self.classes is not None and not return_std:
+            best = [outputs.argmax(axis=1) for outputs, _ in self._batches(X, False)]
+            return np.array(self.classes)[np.concatenate(best)]
+        means, deviations = zip(*self._batches(X, return_std), strict=True)
+        if return_std:
+            return np.concatenate(means), np.concatenate(deviations)
+        return np.concatenate(means)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """One column a class."""
+        if not self.n_classes:
+            raise ValueError("this is a regression model; it has no probabilities")
+        return np.concatenate([means for means, _ in self._batches(X, False)])
+
+    def _batches(self, X: Any, with_deviations: bool) -> Iterator[tuple[np.ndarray, Any]]:
         for rows in batches(inputs.features(X, self.n_features, self.feature_names)):
             with np.errstate(over="ignore"):
                 outputs = self.program.outputs((rows - self.features.mean) / self.features.spread)
-            yield outputs if self.bounds is None else export.restrain(outputs, *self.bounds)
-
-    def _average(self, outputs: np.ndarray) -> np.ndarray:
-        # One member after another, so that a row's result does not depend on the other rows.
-        total = np.zeros(outputs.shape[1:])
-        for weight, output in zip(self.weights, outputs, strict=True):
-            total += weight * output if weight else 0.0
-        return total
+            if self.n_classes:
+                outputs = softmax(outputs.reshape(len(self.weights), self.n_classes, -1))
+            if self.bounds is not None:
+                outputs = restrain(outputs, *self.bounds)
+            mean, deviation = average(outputs, self.weights), None
+            if with_deviations:
+                deviation = np.sqrt(average((outputs - mean) ** 2, self.weights)) * self.target.spread
+            if self.confidence is not None:
+                mean = calibrate(mean, self.confidence)
+            yield mean * self.target.spread + self.target.mean, deviation
 
     def to_numpy(self) -> str:
         """The source of a module that needs only NumPy, and whose `predict(X)` equals this one's."""
@@ -107,6 +123,9 @@ def _dump(model: Model) -> dict[str, Any]:
         "features": [np.asarray(part, float) for part in model.features],
         "target": list(model.target),
         "bounds": model.bounds,
+        "n_classes": model.n_classes,
+        "classes": model.classes,
+        "confidence": model.confidence,
         "formula": formula and {"model": _dump(formula.model), "error": formula.error},
     }
 
@@ -122,8 +141,11 @@ def _load(content: dict[str, Any], pset: Any) -> Model:
     if any(part.shape not in ((), (n_features,)) for part in scaling) or not np.all(scaling.spread):
         raise ValueError("its scaling does not match its columns")
     bounds, formula = content["bounds"], content["formula"]
+    n_classes, classes = operator.index(content["n_classes"]), content["classes"]
+    if classes is not None and len(classes) != n_classes:
+        raise ValueError("its labels do not match its outputs")
     return Model(
-        storage.load(content["program"], n_features, len(weights), pset),
+        storage.load(content["program"], n_features, len(weights) * (n_classes or 1), pset),
         weights,
         n_features,
         names and tuple(names),
@@ -131,6 +153,8 @@ def _load(content: dict[str, Any], pset: Any) -> Model:
         Scaling(*_pair(content["target"])),
         bounds and _pair(bounds),
         formula and Formula(_load(formula["model"], pset), float(formula["error"])),
+        classes and tuple(classes),
+        content["confidence"] and float(content["confidence"]),
     )
 
 

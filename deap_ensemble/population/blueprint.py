@@ -11,7 +11,7 @@ from .language import Language
 from .operators import describe
 
 _SCHEMES = {"varOr": variation.var_or, "varAnd": variation.var_and}
-_ROLES = ("population", "select", "mate", "mutate", "tune", "evaluate")
+_ROLES = ("population", "select", "mate", "mutate", "tune", "polish", "evaluate", "rule")
 
 
 def check_count(name: str, value: Any, least: int) -> None:

@@ -1,7 +1,7 @@
 """What the generation loop asks of a representation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from deap import base
 from ..engine.evaluator import Evaluator
 from ..engine.graph import Graph
 from ..engine.symbols import Symbol
+from ..model.combining import softmax
 from ..model.program import Program
 from .language import Language
 from .operators import Limit, Operator
@@ -28,6 +29,8 @@ class Kind(ABC):
     name: str
     guard = Limit()  # no child may pass this, whatever the toolbox says
     extra_symbols: tuple[Symbol, ...] = ()  # beyond the primitive set's
+    selections: Mapping[Any, Any] = {}  # compiled selection operators beyond DEAP's
+    memory: Any = None  # a cohort that evaluation carries from one generation to the next
     graph: Graph
     on_sample: Evaluator
     on_all_rows: Evaluator
@@ -60,22 +63,30 @@ class Kind(ABC):
         return function
 
     def roots(self, genes: np.ndarray) -> np.ndarray:
-        """The nodes that compute the genes' outputs."""
+        """The nodes that compute the genes' outputs: one each, or a row of class scores."""
         return genes
 
     def lengths(self, genes: np.ndarray) -> np.ndarray:
         """What `len` gives for the individuals."""
         return self.graph.lengths(genes)
 
-    def errors(self, genes: np.ndarray) -> np.ndarray:
-        return self.on_sample.errors(self.roots(genes))
+    def score(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The genes, with whatever evaluation adds to them, and their worth: higher is better."""
+        return genes, -self.on_sample.errors(self.roots(genes))
 
     def outputs(self, genes: np.ndarray) -> np.ndarray:
-        """On all training rows."""
-        return self.on_all_rows.outputs(self.roots(genes))
+        """On all training rows: a vector each, or each class's probability in a column."""
+        roots = self.roots(genes)
+        outputs = self.on_all_rows.outputs(roots.ravel())
+        if roots.ndim == 1:
+            return outputs
+        scores = outputs.reshape(*roots.shape, -1)
+        probabilities = np.ascontiguousarray(softmax(scores))
+        probabilities[~np.isfinite(scores).all(axis=(1, 2))] = np.nan
+        return probabilities
 
     def program(self, genes: np.ndarray) -> Program:
-        return Program.of(self.graph, self.roots(genes))
+        return Program.of(self.graph, self.roots(genes).ravel())
 
     def release(self) -> None:
         self.on_sample.clear()

@@ -71,6 +71,16 @@ def stand_in(operator: Operator, known: Mapping[Any, Callable[..., Any]], *conte
     return build(*context, **operator.keywords)
 
 
+def supply(function: Callable[..., Any], **offers: Any) -> Callable[..., Any]:
+    """Bind whichever offers a function has free parameters for."""
+    try:
+        free = inspect.signature(function).parameters.keys() - getattr(function, "keywords", {})
+    except ValueError:  # a builtin
+        return function
+    wanted = {name: offer for name, offer in offers.items() if name in free}
+    return partial(function, **wanted) if wanted else function
+
+
 def describe(value: Any) -> str:
     """Text that differs between operators or settings, but not between processes."""
     if callable(value) and not isinstance(value, type):

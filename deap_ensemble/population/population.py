@@ -41,6 +41,7 @@ class Generation(NamedTuple):
     age: int
     held: Held
     champion: Champion
+    memory: Held | None
     evaluations: int = 0
 
 
@@ -55,17 +56,17 @@ class Population:
         self.stages = Stages(blueprint, kind, weights)
 
     def first(self, individuals: Sequence[Any]) -> Generation:
-        rng = stream(self.seed, 0)
+        rng, self.kind.memory = stream(self.seed, 0), None
         with self._python_ready(rng):
             cohort = Cohort.of(self.kind, individuals, len(self.weights))
             self._tune(cohort, rng)
-            return self._finish(0, cohort, None)
+            return self._finish(0, cohort, None, rng)
 
     def step(self, last: Generation) -> Generation:
         plan, stages = self.blueprint, self.stages
         rng = stream(self.seed, 2 * last.age + 2)
         self.kind.graph.tidy()
-        cohort = last.held.cohort
+        cohort, self.kind.memory = last.held.cohort, last.memory and last.memory.cohort
         size = len(cohort.genes)
         elite = cohort.take(fittest(stages.scoring.merit(cohort), plan.elite))
         count = size - len(elite.genes)
@@ -73,7 +74,7 @@ class Population:
             pool = stages.select(cohort, count or 1, rng)
             young = plan.vary(pool, count, stages.mate, stages.mutate, plan.cxpb, plan.mutpb, rng)
             self._tune(young, rng)
-            return self._finish(last.age + 1, elite + young, last.champion)
+            return self._finish(last.age + 1, elite + young, last.champion, rng)
 
     def replace(self, last: Generation, individuals: Sequence[Any]) -> Generation:
         """The same age with other individuals. Those that it did not have are evaluated."""
@@ -86,8 +87,9 @@ class Population:
         for i, gene in enumerate(cohort.genes.tolist()):
             if gene in places:
                 cohort.scores[i] = old.scores[places[gene]]
-        with self._python_ready(stream(self.seed, 2 * last.age + 1)):
-            return self._finish(last.age, cohort, last.champion)
+        rng, self.kind.memory = stream(self.seed, 2 * last.age + 1), last.memory and last.memory.cohort
+        with self._python_ready(rng):
+            return self._finish(last.age, cohort, last.champion, rng)
 
     def hold(self, cohort: Cohort, relic: bool = False) -> Held:
         return Held(Roots(self.kind.graph, cohort.genes, relic), cohort.scores, cohort.attributes)
@@ -105,11 +107,25 @@ class Population:
             if len(new):
                 self.stages.tune.mutate(cohort, new, rng)
 
-    def _finish(self, age: int, cohort: Cohort, previous: Champion | None) -> Generation:
+    def _finish(self, age: int, cohort: Cohort, previous: Champion | None, rng: np.ndarray) -> Generation:
         (new,) = np.isnan(cohort.scores[:, 0]).nonzero()
         if len(new):
             self.stages.scoring.evaluate(cohort, new)
-        return Generation(age, self.hold(cohort), self._champion(cohort, previous), len(new))
+        if self.stages.polish is not None:
+            self._polish(cohort, rng)
+        memory = self.kind.memory and self.hold(self.kind.memory)
+        return Generation(age, self.hold(cohort), self._champion(cohort, previous), memory, len(new))
+
+    def _polish(self, cohort: Cohort, rng: np.ndarray) -> None:
+        """Replace the best by what `polish` makes of it, unless that is worse."""
+        scoring, where = self.stages.scoring, fittest(self.stages.scoring.merit(cohort), 1)
+        pair = cohort.take(where.repeat(2))
+        self.stages.polish.mutate(pair, np.arange(1), rng)
+        scoring.evaluate(pair, np.arange(1))
+        if fittest(scoring.merit(pair), 1)[0] == 0:
+            cohort.put(where, pair.genes[0], pair.scores[0])
+            if pair.attributes is not None:
+                cohort.note_attributes(where, pair.take(np.arange(1)).individuals(self.kind))
 
     def _champion(self, cohort: Cohort, previous: Champion | None) -> Champion:
         """The fittest that is finite on every training row, in its sample or not."""

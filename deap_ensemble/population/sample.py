@@ -23,7 +23,9 @@ class Data:
     def __init__(self, X: Any, y: Any, weights: Any = None) -> None:
         table = inputs.features(X)
         self.feature_names = inputs.column_names(X)
-        self.y = inputs.per_row(y, "y", len(table)).copy()
+        self.y = inputs.target(y, len(table))
+        self.n_classes = self.y.shape[1] if self.y.ndim == 2 else 0
+        self.target = self.y.argmax(axis=1).astype(float) if self.n_classes else self.y
         self.weights = (
             np.ones(len(table)) if weights is None else inputs.weights(weights, len(table))
         )
@@ -35,7 +37,8 @@ class Data:
 
     @cached_property
     def _shares(self) -> np.ndarray:
-        return self.weights / self.weights.sum()
+        cells = self.weights.repeat(self.n_classes or 1)
+        return cells / cells.sum()
 
     @cached_property
     def means(self) -> np.ndarray:
@@ -54,7 +57,7 @@ class Data:
 
     def error(self, outputs: np.ndarray) -> float:
         """The root mean squared error of outputs on all rows."""
-        return root_mean_square(outputs, self.y, self._shares)
+        return root_mean_square(outputs.ravel(), self.y.ravel(), self._shares)
 
 
 class Sample:
@@ -93,7 +96,7 @@ class Sample:
 
     def thinned(self, most: int) -> "Sample":
         """At most so many of its rows: the same ones every time, in no pattern."""
-        if len(self.y) <= most:
+        if np.count_nonzero(self.row_weights) <= most:
             return self
         kept, row_weights = self.rows, np.zeros_like(self.row_weights)
         kept = np.random.default_rng(kept[:: len(kept) // 16]).choice(kept, most, replace=False)
@@ -102,10 +105,11 @@ class Sample:
 
     @cached_property
     def all_rows(self) -> Rows:
-        return Rows(self.data.columns, self.data.y, self.row_weights / self.row_weights.sum())
+        return Rows(self.data.columns, self.data.target, self.row_weights / self.row_weights.sum())
 
     @cached_property
     def own_rows(self) -> Rows:
         if self.row_weights.all():
             return self.all_rows
-        return Rows(as_columns(self.data.X[self.rows]), self.y, self.weights / self.weights.sum())
+        rows, shares = self.rows, self.weights / self.weights.sum()
+        return Rows(as_columns(self.data.X[rows]), self.data.target[rows], shares)

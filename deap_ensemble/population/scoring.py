@@ -1,6 +1,5 @@
 """Giving individuals their fitness."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from .cohort import Cohort
 from .kind import Kind
-from .sample import Sample
+from .operators import supply
 
 
 def _worst_where_nan(scores: np.ndarray) -> np.ndarray:
@@ -24,8 +23,8 @@ class Scoring:
         self.weights = np.array(weights, float)
 
     def evaluate(self, cohort: Cohort, which: np.ndarray) -> None:
-        scores = self.kind.errors(cohort.genes[which]) * -abs(self.weights[0])
-        cohort.scores.put(which, _worst_where_nan(scores))
+        cohort.genes[which], scores = self.kind.score(cohort.genes[which])
+        cohort.scores.put(which, _worst_where_nan(scores * abs(self.weights[0])))
 
     def merit(self, cohort: Cohort) -> np.ndarray:
         """One number each that orders them, higher being better."""
@@ -38,6 +37,7 @@ class Scoring:
     def _row_scores(self, cohort: Cohort) -> np.ndarray:
         sample = self.kind.sample
         errors = np.abs(self.kind.outputs(cohort.genes) - sample.data.y)
+        errors = errors.sum(axis=2) if errors.ndim == 3 else errors
         return _worst_where_nan(np.where(sample.row_weights > 0, -errors, 0.0))
 
 
@@ -67,7 +67,7 @@ class UserScoring(Scoring):
         by_case: bool,
     ) -> None:
         super().__init__(kind, weights)
-        self.function = with_sample(evaluate, kind.sample)
+        self.function = supply(evaluate, sample=kind.sample)
         self.map = map_
         self.by_case = by_case
 
@@ -104,14 +104,3 @@ def _attempt(evaluate: Callable, individual: Any) -> Any:
         return evaluate(individual)
     except (ArithmeticError, ValueError) as error:
         return error
-
-
-def with_sample(function: Callable, sample: Sample) -> Callable:
-    """Pass the population's sample to a function that has a free parameter named `sample`."""
-    try:
-        wanted = "sample" in inspect.signature(function).parameters
-    except ValueError:  # a builtin
-        return function
-    if wanted and "sample" not in getattr(function, "keywords", {}):
-        return partial(function, sample=sample)
-    return function

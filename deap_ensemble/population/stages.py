@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
+
 from . import selection, variation
 from .blueprint import Blueprint
+from .cohort import Cohort
 from .kind import Kind
-from .operators import Limit, Unknown, stand_in, unwrap
-from .scoring import RowScoring, Scoring, UserScoring, with_sample
+from .operators import Limit, Unknown, stand_in, supply, unwrap
+from .scoring import RowScoring, Scoring, UserScoring
 from .standalone import CachedError
 
 
@@ -21,6 +24,7 @@ class Stages:
         self.mate = self._variation("mate") if blueprint.cxpb else None
         self.mutate = self._variation("mutate") if blueprint.mutpb else None
         self.tune = self._variation("tune") if hasattr(self._toolbox, "tune") else None
+        self.polish = self._variation("polish") if hasattr(self._toolbox, "polish") else None
 
     def _scoring(self, weights: Sequence[float]) -> Scoring:
         toolbox, kind = self._toolbox, self._kind
@@ -41,10 +45,10 @@ class Stages:
 
     def _select(self) -> selection.Select:
         try:
-            return stand_in(unwrap(self._toolbox.select), selection.KNOWN, self.scoring)
+            return stand_in(unwrap(self._toolbox.select), {**selection.KNOWN, **self._kind.selections}, self.scoring)
         except Unknown as reason:
             self.reasons.append(f"select: {reason}")
-            function = with_sample(self._toolbox.select, self._kind.sample)
+            function = supply(self._toolbox.select, sample=self._kind.sample)
             return selection.through_python(self.scoring, function)
 
     def _variation(self, role: str) -> Any:
@@ -52,11 +56,21 @@ class Stages:
         operator, clone = unwrap(function), unwrap(self._toolbox.clone)
         own_clone = None if clone.function is deepcopy else self._toolbox.clone
         try:
-            if own_clone and role != "tune":
+            if own_clone and role in ("mate", "mutate"):
                 raise Unknown(f"its parents are cloned by {clone.name}")
+            if role == "polish" and isinstance(self.scoring, UserScoring):
+                raise Unknown("it needs the toolbox's own evaluate")
             limits = [limit for limit in (*operator.limits, kind.guard) if limit != Limit()]
             return variation.ByKernel(kind, kind.compile(role, operator), limits)
         except Unknown as reason:
             self.reasons.append(f"{role}: {reason}")
-            adapted = kind.adapt(role, with_sample(function, kind.sample))
+            adapted = kind.adapt(role, supply(function, sample=kind.sample, evaluate=self._evaluate))
             return variation.ByFunction(kind, role, adapted, own_clone)
+
+    def _evaluate(self, individual: Any) -> tuple[float, ...]:
+        """A trial evaluation for the user's operators; it leaves no trace."""
+        kind, weights, memory = self._kind, self.scoring.weights, self._kind.memory
+        cohort = Cohort.of(kind, [individual], len(weights))
+        self.scoring.evaluate(cohort, np.arange(1))
+        kind.memory = memory
+        return tuple((cohort.scores[0] / weights).tolist())

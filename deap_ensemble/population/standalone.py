@@ -48,7 +48,7 @@ class CachedError:
 
     def _evaluate(self, individuals: Sequence[Any]) -> list[tuple[float]]:
         self.kind.graph.tidy()
-        errors = np.fmin(self.kind.errors(self.kind.encode(individuals)), np.inf)
+        errors = np.fmin(-self.kind.score(self.kind.encode(individuals))[1], np.inf)
         fitness = getattr(individuals[0], "fitness", None)
         if fitness is not None and fitness.weights[0] > 0:
             errors = -errors

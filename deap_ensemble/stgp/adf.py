@@ -39,7 +39,7 @@ class Branches(Trees):
         branches = zip(*individuals, strict=True)
         trees = [self.language.encode(self.graph, each, k) for k, each in enumerate(branches)]
         parts = np.column_stack(trees)
-        return self.graph.pack(np.column_stack([self._inline(parts), parts]).tolist())
+        return self.graph.pack(np.column_stack([self._inline(parts), parts]))
 
     def _inline(self, parts: np.ndarray) -> np.ndarray:
         language, table = self.language, self.graph.table

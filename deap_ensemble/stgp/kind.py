@@ -34,6 +34,8 @@ class Trees(Kind):
 
     def __init__(self, language: Language, sample: Sample, cache_bytes: int, example: Any) -> None:
         super().__init__(language, sample)
+        if sample.data.n_classes:
+            raise ValueError("an STGP tree has one output; for classes use GSGP or M3GP populations")
         self.container = type(example)
         self.graph = Graph([*language.symbols, *self.extra_symbols])
         if sample.row_weights.all():

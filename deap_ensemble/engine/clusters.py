@@ -1,0 +1,335 @@
+"""Kernels that classify rows by one cluster a class, in the space of some evolved features.
+
+A class's score for a row is `bias - |whitening @ (row - centroid)|**2 / 2`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .elementary import quick_exp
+from .jit import borrowed, helper, kernel, pointer, reduction, subroutine
+from .nodes import NONE
+from .similarity import dot
+
+ABSENT = -1e300  # the bias of a class that has no rows
+_SINGULAR = 1e-10
+_BLOCK = 256
+
+
+class Labelled(NamedTuple):
+    """Features on rows that are sorted by class."""
+
+    features: np.ndarray  # one vector a feature
+    starts: np.ndarray  # where each class's rows begin, and where the last end
+    weights: np.ndarray
+
+
+class Clusters(NamedTuple):
+    centroids: np.ndarray
+    whitening: np.ndarray  # lower triangular
+    bias: np.ndarray  # NaN if a feature is not finite
+
+
+@reduction
+def _centre(x: Any, weights: Any, count: int, total: float, out: Any) -> float:
+    """Write the deviations from the mean times the roots of the weights; return the mean."""
+    shift = 0.0
+    for i in range(count):
+        shift += weights[i] * (x[i] - x[0])  # exactly 0 for a constant
+    mean = x[0] + shift / total
+    for i in range(count):
+        out[i] = np.sqrt(weights[i]) * (x[i] - mean)
+    return mean
+
+
+@subroutine
+def _scatter(rows: Labelled, dims: np.ndarray, centroids: np.ndarray, scatter: np.ndarray) -> None:
+    """Each class's centroid, and its sums of products of deviations."""
+    width = rows.features.shape[1]
+    deviations = np.empty((len(dims), width))
+    for k in range(len(centroids)):
+        start, count = rows.starts[k], rows.starts[k + 1] - rows.starts[k]
+        weights, total = pointer(rows.weights, start), _weight(rows, k)
+        for i in range(len(dims) if count else 0):
+            x, own = pointer(rows.features, dims[i] * width + start), pointer(deviations, i * count)
+            centroids[k, i] = _centre(x, weights, count, total, own)
+            for j in range(i + 1):
+                scatter[k, i, j] = scatter[k, j, i] = dot(
+                    own, pointer(deviations, j * count), count
+                )
+
+
+@reduction
+def _weight(rows: Labelled, k: int) -> float:
+    weights, total = pointer(rows.weights, rows.starts[k]), 0.0
+    for i in range(rows.starts[k + 1] - rows.starts[k]):
+        total += weights[i]
+    return total
+
+
+@subroutine
+def _whiten(covariance: np.ndarray, inverse: np.ndarray) -> bool:
+    """Invert the Cholesky factor, a row at a time; false if the matrix is not positive definite."""
+    size = len(covariance)
+    row = np.empty(size)
+    for i in range(size):
+        for j in range(i):
+            row[j] = dot(pointer(inverse, j * size), pointer(covariance, i * size), j + 1)
+        rest = covariance[i, i] - dot(pointer(row, 0), pointer(row, 0), i)
+        if not rest > 0:
+            return False
+        inverse[i, i] = 1 / np.sqrt(rest)
+        for j in range(i):
+            for m in range(j + 1):
+                inverse[i, m] -= inverse[i, i] * row[j] * inverse[j, m]
+    return True
+
+
+@subroutine
+def _reciprocal_condition(covariance: np.ndarray, whitening: np.ndarray) -> float:
+    """In the 1-norm."""
+    size, norm, inverse_norm = len(covariance), 0.0, 0.0
+    row = np.empty(size)
+    for i in range(size):
+        row[:] = 0.0
+        for m in range(i, size):
+            for j in range(m + 1):
+                row[j] += whitening[m, i] * whitening[m, j]
+        own = inverse = 0.0
+        for j in range(size):
+            own, inverse = own + abs(covariance[i, j]), inverse + abs(row[j])
+        norm, inverse_norm = max(norm, own), max(inverse_norm, inverse)
+    return 1 / (norm * inverse_norm)
+
+
+@subroutine
+def _mahalanobis(rows: Labelled, scatter: np.ndarray, clusters: Clusters) -> None:
+    """As published: no bias, and Euclidean distance where a covariance is singular."""
+    for k in range(len(scatter)):
+        count, covariance, whitening = (
+            rows.starts[k + 1] - rows.starts[k],
+            scatter[k],
+            clusters.whitening[k],
+        )
+        weights, total = pointer(rows.weights, rows.starts[k]), _weight(rows, k)
+        covariance /= total - dot(weights, weights, count) / total  # n - 1, for equal weights
+        regular = count > len(covariance) and _whiten(covariance, whitening)
+        if not (regular and _reciprocal_condition(covariance, whitening) >= _SINGULAR):
+            for i in range(len(whitening)):
+                for j in range(i + 1):
+                    whitening[i, j] = i == j
+
+
+@subroutine
+def _gaussian(rows: Labelled, scatter: np.ndarray, clusters: Clusters) -> None:
+    """Normal densities times priors. Small classes borrow most of their covariance from all."""
+    (n_classes, size, _), n_rows = scatter.shape, rows.starts[-1]
+    pooled, total = np.zeros((size, size)), 0.0
+    for k in range(n_classes):
+        total += _weight(rows, k)
+    for k in range(n_classes):
+        for i in range(size):
+            between = _weight(rows, k) * (clusters.centroids[k, i] - clusters.centroids[0, i]) ** 2
+            pooled[i, i] += (1e-4 * between + 1e-3 * scatter[k, i, i]) / total + 1e-200
+            for j in range(size):
+                pooled[i, j] += scatter[k, i, j] / total
+    borrowed_rows = 4.0 * size + 4
+    for k in range(n_classes):
+        count, weight = rows.starts[k + 1] - rows.starts[k], _weight(rows, k)
+        for i in range(size):
+            for j in range(size):
+                own = scatter[k, i, j] * count / weight if count else 0.0
+                # Few rows make covariances too small, and so the probabilities too sure.
+                wider = 1 + (size + 1) * n_classes / n_rows
+                scatter[k, i, j] = (
+                    wider * (own + borrowed_rows * pooled[i, j]) / (count + borrowed_rows)
+                )
+        clusters.bias[k] += np.log(weight) if _whiten(scatter[k], clusters.whitening[k]) else np.nan
+        for i in range(size):
+            clusters.bias[k] += np.log(clusters.whitening[k, i, i])
+
+
+@kernel
+def fit(rows: Labelled, dims: np.ndarray, gaussian: bool) -> Clusters:
+    """The clusters in the space of the features that `dims` numbers."""
+    rows, n_classes, size = borrowed(rows), len(rows.starts) - 1, len(dims)
+    scatter = np.zeros((n_classes, size, size))
+    clusters = Clusters(np.zeros((n_classes, size)), np.zeros(scatter.shape), np.zeros(n_classes))
+    _scatter(rows, dims, clusters.centroids, scatter)
+    for k in range(n_classes):
+        for i in range(size):
+            clusters.bias[k] += 0.0 * (scatter[k, i, i] + clusters.centroids[k, i])
+    if gaussian:
+        _gaussian(rows, scatter, clusters)
+    else:
+        _mahalanobis(rows, scatter, clusters)
+    for k in range(n_classes):
+        if rows.starts[k] == rows.starts[k + 1]:
+            clusters.bias[k] = ABSENT
+    return clusters
+
+
+@reduction
+def _score_block(centred: Any, whitening: np.ndarray, k: int, z: Any, out: Any, count: int) -> None:
+    for i in range(whitening.shape[1]):
+        for row in range(count):
+            z[row] = 0.0
+        for j in range(0, i + 1, 4):  # four at a time, to store less often
+            x = pointer(centred, j * _BLOCK)
+            a, b = whitening[k, i, j], whitening[k, i, j + 1] if j + 1 <= i else 0.0
+            c = whitening[k, i, j + 2] if j + 2 <= i else 0.0
+            d = whitening[k, i, j + 3] if j + 3 <= i else 0.0
+            for row in range(count):
+                z[row] += (
+                    a * x[row]
+                    + b * x[row + _BLOCK]
+                    + c * x[row + 2 * _BLOCK]
+                    + d * x[row + 3 * _BLOCK]
+                )
+        for row in range(count):
+            out[row] -= 0.5 * z[row] * z[row]
+
+
+@subroutine
+def _scores(
+    rows: Labelled, listed: np.ndarray, gaussian: bool, centred: np.ndarray, scores: np.ndarray
+) -> bool:
+    """Write each class's score for each row; false if a feature is not finite."""
+    size, width = 0, rows.features.shape[1]
+    while size < len(listed) and listed[size] != NONE:
+        size += 1
+    centroids, whitening, bias = fit(rows, listed[:size], gaussian)
+    if np.isnan(bias.sum()):
+        return False
+    centred[size : size + 3] = 0.0
+    for start in range(0, width, _BLOCK):
+        count = min(_BLOCK, width - start)
+        for k in range(len(bias)):
+            for i in range(size):
+                x, own = (
+                    pointer(rows.features, listed[i] * width + start),
+                    pointer(centred, i * _BLOCK),
+                )
+                for row in range(count):
+                    own[row] = x[row] - centroids[k, i]
+            out = pointer(scores, k * width + start)
+            for row in range(count):
+                out[row] = bias[k]
+            z = pointer(centred, (size + 3) * _BLOCK)
+            _score_block(pointer(centred, 0), whitening, k, z, out, count)
+    return True
+
+
+@subroutine
+def _vote(rows: Labelled, scores: np.ndarray, best: np.ndarray, winners: np.ndarray) -> float:
+    """Write each row's highest score and its class; return the weighted share that are right."""
+    best[:], winners[:] = -np.inf, 0
+    for k in range(len(scores)):
+        for row in range(len(best)):
+            higher = scores[k, row] > best[row]
+            best[row], winners[row] = (
+                scores[k, row] if higher else best[row],
+                k if higher else winners[row],
+            )
+    right = 0.0
+    for k in range(len(scores)):
+        right += _won(rows, winners, k, rows.starts[k], rows.starts[k + 1])
+    return right / rows.weights.sum()
+
+
+@reduction
+def _won(rows: Labelled, winners: np.ndarray, k: int, start: int, stop: int) -> float:
+    weights, chosen, total = pointer(rows.weights, start), pointer(winners, start), 0.0
+    for i in range(stop - start):
+        total += weights[i] if chosen[i] == k else 0.0
+    return total
+
+
+@subroutine
+def _brier(rows: Labelled, scores: np.ndarray, best: np.ndarray) -> float:
+    """The root mean squared error of the probabilities."""
+    totals, squares = np.zeros(len(best)), np.zeros(len(best))
+    for k in range(len(scores)):
+        for row in range(len(best)):
+            scores[k, row] = quick_exp(max(scores[k, row] - best[row], -300.0))
+            totals[row] += scores[k, row]
+            squares[row] += scores[k, row] ** 2
+    error = 0.0
+    for k in range(len(scores)):
+        for row in range(rows.starts[k], rows.starts[k + 1]):
+            error += rows.weights[row] * (
+                1 + (squares[row] / totals[row] - 2 * scores[k, row]) / totals[row]
+            )
+    return np.sqrt(max(error, 0.0) / rows.weights.sum() / len(scores))
+
+
+@kernel
+def assess(rows: Labelled, lists: np.ndarray, gaussian: bool) -> np.ndarray:
+    """For each padded list of features, its accuracy; or if `gaussian`, its probabilities' error."""
+    rows, width = borrowed(rows), rows.features.shape[1]
+    scores, best = np.empty((len(rows.starts) - 1, width)), np.empty(width)
+    centred = np.empty((lists.shape[1] + 4, _BLOCK))
+    results, winners = np.empty(len(lists)), np.empty(width, np.int64)
+    for i in range(len(lists)):
+        results[i] = np.nan
+        if _scores(rows, lists[i], gaussian, centred, scores):
+            accuracy = _vote(rows, scores, best, winners)
+            results[i] = _brier(rows, scores, best) if gaussian else accuracy
+    return results
+
+
+@helper
+def _copy(source: np.ndarray, target: np.ndarray, k: int) -> None:
+    for row in range(source.shape[1]):
+        target[k, row] = source[k, row]
+
+
+@kernel
+def assess_teams(
+    rows: Labelled,
+    lists: np.ndarray,
+    archive: np.ndarray,
+    records: np.ndarray,
+    first: int,
+    learn: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """eM3GP: for each list from `first` on, its ensemble's accuracy and the list in each slot.
+
+    `archive` has each class's specialist, a number of a list or NONE, and `records` its true and
+    false positives. If `learn`, both are updated after each ensemble is built.
+    """
+    rows, n_classes, width = borrowed(rows), len(archive), rows.features.shape[1]
+    memory = np.empty((3, n_classes, width))
+    own, team, special = memory[0], memory[1], memory[2]
+    centred = np.empty((lists.shape[1] + 4, _BLOCK))
+    best, winners = np.empty(width), np.empty(width, np.int64)
+    for k in range(n_classes):
+        if archive[k] != NONE:
+            _scores(rows, lists[archive[k]], False, centred, own)
+            _copy(own, special, k)
+    results, slots = np.empty(len(lists)), np.empty((len(lists), n_classes), np.int64)
+    for i in range(first, len(lists)):
+        results[i], slots[i] = np.nan, i
+        if not _scores(rows, lists[i], False, centred, own):
+            continue
+        for k in range(n_classes):
+            _copy(own, team, k)
+        results[i] = _vote(rows, team, best, winners)
+        for k in range(n_classes):
+            if archive[k] != NONE:
+                _copy(special, team, k)
+                accuracy = _vote(rows, team, best, winners)
+                if accuracy > results[i]:
+                    results[i], slots[i, k] = accuracy, archive[k]
+                else:
+                    _copy(own, team, k)
+        _vote(rows, own, best, winners)
+        for k in range(n_classes if learn else 0):
+            true = _won(rows, winners, k, rows.starts[k], rows.starts[k + 1])
+            false = _won(rows, winners, k, 0, width) - true
+            no_worse = true >= records[k, 0] and false <= records[k, 1]
+            if archive[k] == NONE or (no_worse and (true > records[k, 0] or false < records[k, 1])):
+                archive[k], records[k, 0], records[k, 1] = i, true, false
+                _copy(own, special, k)
+    return results[first:], slots[first:]

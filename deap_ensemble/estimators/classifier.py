@@ -1,0 +1,128 @@
+"""The default classifier."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from .. import m3gp
+from ..ensemble import validation
+from ..ensemble.manager import EnsembleManager
+from ..model.combining import calibrate
+from ..population.primitives import primitive_set
+from .base import EnsembleEstimator, Estimator, importances, row_weights, scaling, semantic_toolbox
+
+MOST_CLASSES = 200
+
+
+def encode_classes(y: np.ndarray, weights: Any = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and one 0/1 column for each."""
+    check_classification_targets(y)
+    classes, labels = np.unique(y, return_inverse=True)
+    if len(np.unique(labels[np.broadcast_to(weights, len(y)) > 0])) < 2:
+        raise ValueError("y has only one class that counts; a classifier needs at least two")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES}")
+    return classes, np.eye(len(classes))[labels]
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: np.ndarray
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        X = self._checked(X)
+        return self.model_.predict_proba(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class GPEnsembleClassifier(Classifier, EnsembleEstimator):
+    """A pruned ensemble of GSGP and M3GP-style populations.
+
+    It has the parameters and attributes of `GPEnsembleRegressor`, except `formula_`, and these.
+
+    Parameters
+    ----------
+    class_weight : "balanced" or dict, optional
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    """
+
+    def __init__(
+        self,
+        toolboxes: Any = None,
+        *,
+        n_members: int = 8,
+        max_generations: int = 100,
+        pruning: Any = "auto",
+        class_weight: Any = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            toolboxes,
+            n_members=n_members,
+            max_generations=max_generations,
+            pruning=pruning,
+            max_time=max_time,
+            warm_start=warm_start,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GPEnsembleClassifier":
+        _, seed, fresh = self._begin(), self._seed(), not self._resuming()
+        X, y = validate_data(self, X, y, reset=fresh, ensure_min_samples=2, dtype=float)
+        weights = row_weights(sample_weight, len(y))
+        classes, Y = encode_classes(y, weights)
+        weights = row_weights(weights * compute_sample_weight(self.class_weight, y), len(y))
+        if not weights.all():
+            X, Y, weights = X[weights > 0], Y[weights > 0], weights[weights > 0]
+        features = scaling(X, weights)
+        self.model_ = replace(
+            self._evolve((X - features.mean) / features.spread, Y, weights, seed),
+            features=features,
+            feature_names=self._names(),
+            classes=tuple(classes.tolist()),
+            confidence=_confidence(self.manager_),
+        )
+        self.classes_ = classes
+        self.feature_importances_ = importances(self.model_, X, seed)
+        return self
+
+    def _default_toolboxes(self, n_features: int) -> list[dict[str, Any]]:
+        return default_toolboxes(n_features)
+
+
+def default_toolboxes(n_features: int) -> list[dict[str, Any]]:
+    pset = primitive_set(n_features)
+    clusters = {"toolbox": m3gp.toolbox(pset), "size": 17, "cxpb": 0.15, "mutpb": 0.85}
+    return [semantic_toolbox(pset), clusters]
+
+
+def _confidence(manager: EnsembleManager) -> float:
+    """The power of the probabilities that gives the least log loss on left-out rows."""
+    total, shares = np.zeros(manager.y.shape), np.zeros(len(manager.y))
+    for member in manager.members:
+        rows = validation.left_out(manager, member)[0]
+        total[rows] += member.weight * member.semantics[rows]
+        shares[rows] += member.weight
+    rows = np.flatnonzero(shares)[:20_000]
+    blend, truth = total[rows] / shares[rows, None], manager.y[rows] > 0
+
+    def loss(power: float) -> float:
+        return -np.average(
+            np.log(calibrate(blend, power)[truth]), weights=manager.sample_weight[rows]
+        )
+
+    return float(minimize_scalar(loss, bounds=(0.5, 2.0), options={"xatol": 0.01}).x)

@@ -1,0 +1,120 @@
+"""M2GP, M3GP and eM3GP with their published settings."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import validate_data
+
+from .. import paper
+from ..engine.graph import Graph
+from ..ensemble.manager import EnsembleManager
+from ..model.program import Program, batches
+from ..population.blueprint import check_count
+from ..population.language import Language
+from .classifier import Classifier, encode_classes
+
+_MOST_M2GP_DIMENSIONS = 50
+
+
+class _Published(Classifier):
+    """
+    Parameters
+    ----------
+    population_size, generations : int
+    customise : function, optional
+        Called with the toolbox before the run, to register other operators in it.
+    callbacks : list of functions
+        Each is called with the manager after every generation.
+    random_state : int or RandomState, optional
+
+    Attributes
+    ----------
+    best_ : m3gp.Individual
+    n_dimensions_ : int
+    classes_, model_, manager_
+        As for `GPEnsembleClassifier`.
+    """
+
+    def __init__(
+        self,
+        population_size: int = 500,
+        generations: int = 100,
+        *,
+        customise: Callable[[Any], Any] | None = None,
+        callbacks: Sequence[Callable[[EnsembleManager], Any]] = (),
+        random_state: Any = None,
+    ) -> None:
+        self.population_size = population_size
+        self.generations = generations
+        self.customise = customise
+        self.callbacks = callbacks
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Any:
+        check_count("population_size", self.population_size, 2)
+        check_count("generations", self.generations, 0)
+        X, y = validate_data(self, X, y, ensure_min_samples=2, dtype=float)
+        self.classes_, Y = encode_classes(y)
+        pset = paper.classifier_primitive_set(X.shape[1])
+        self.manager_ = manager = self._start(X, Y, pset, self._seed())
+        for callback in self.callbacks:
+            manager.register(callback)
+        manager.evolve(self.generations)
+        self.best_ = manager.members[0].best
+        self.n_dimensions_ = self._n_features_out = len(self.best_)
+        self.model_ = replace(
+            manager.model, feature_names=self._names(), classes=tuple(self.classes_.tolist())
+        )
+        language = Language(pset)
+        graph = Graph(language.symbols)
+        self._features = Program.of(graph, language.encode(graph, self.best_))
+        return self
+
+    def _start(self, X: np.ndarray, Y: np.ndarray, pset: Any, seed: int) -> EnsembleManager:
+        raise NotImplementedError
+
+    def _manager(self, X: Any, Y: Any, toolbox: Any, seed: int, cxpb: float) -> EnsembleManager:
+        if self.customise is not None:
+            self.customise(toolbox)
+        manager = EnsembleManager(X, Y, seed)
+        manager.add(toolbox, size=self.population_size, cxpb=cxpb, mutpb=1 - cxpb, sample="all")
+        return manager
+
+
+class M2GPClassifier(_Published):
+    __doc__ = (
+        f"M2GP: a fixed number of dimensions, chosen from first populations.\n{_Published.__doc__}"
+    )
+
+    def _start(self, X: np.ndarray, Y: np.ndarray, pset: Any, seed: int) -> EnsembleManager:
+        best = -np.inf
+        for dimensions in range(1, _MOST_M2GP_DIMENSIONS + 1):
+            manager = self._manager(X, Y, paper.m2gp_toolbox(pset, dimensions), seed, cxpb=0.9)
+            (fitness,) = manager.members[0].best.fitness.wvalues
+            if fitness < best:
+                break
+            chosen, best = manager, fitness
+            if best == 1:  # it cannot rise
+                break
+        return chosen
+
+
+class M3GPClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Published):
+    __doc__ = f"M3GP: evolution adds, removes and swaps dimensions.\n{_Published.__doc__}"
+
+    def _start(self, X: np.ndarray, Y: np.ndarray, pset: Any, seed: int) -> EnsembleManager:
+        return self._manager(X, Y, paper.m3gp_toolbox(pset), seed, cxpb=0.5)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The evolved features, one column a dimension."""
+        return np.vstack([self._features.outputs(rows).T for rows in batches(self._checked(X))])
+
+
+class EM3GPClassifier(_Published):
+    __doc__ = f"eM3GP: M3GP with one transformation for each class.\n{_Published.__doc__}"
+
+    def _start(self, X: np.ndarray, Y: np.ndarray, pset: Any, seed: int) -> EnsembleManager:
+        return self._manager(X, Y, paper.em3gp_toolbox(pset), seed, cxpb=0.5)

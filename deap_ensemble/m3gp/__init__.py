@@ -1,0 +1,30 @@
+"""Multidimensional classifiers: individuals map the rows to a space where the classes cluster."""
+
+from typing import Any
+
+from deap import base, gp, tools
+
+from ..stgp import genGrow
+from .individual import Individual
+from .operators import cxTrees, mutTrees, pruneDimensions, selLexicographic
+
+__all__ = ["Individual", "cxTrees", "mutTrees", "pruneDimensions", "selLexicographic", "toolbox"]
+
+
+def toolbox(pset: Any) -> base.Toolbox:
+    """A DEAP toolbox for transformations, for a manager whose `y` has one 0/1 column a class.
+
+    `toolbox.rule` says how an individual classifies: "gaussian" here, and "mahalanobis" or
+    "specialists" in the published toolboxes of `paper`.
+    """
+    box = base.Toolbox()
+    box.pset, box.rule = pset, "gaussian"
+    box.register("expr", genGrow, pset=pset, min_=0, max_=1)
+    box.register("tree", tools.initIterate, gp.PrimitiveTree, box.expr)
+    box.register("individual", tools.initRepeat, Individual, box.tree, 3)
+    box.register("population", tools.initRepeat, list, box.individual)
+    box.register("select", selLexicographic, tournsize=5)
+    box.register("mate", cxTrees)
+    box.register("expr_mut", genGrow, min_=0, max_=1)
+    box.register("mutate", mutTrees, expr=box.expr_mut, pset=pset, addpb=0.6, removepb=0.1)
+    return box

@@ -1,0 +1,194 @@
+"""Populations of transformations, which classify by one cluster a class."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from deap import gp
+
+from ..engine import clusters
+from ..engine.evaluator import Evaluator
+from ..engine.graph import PAIR, Graph
+from ..engine.nodes import NONE
+from ..engine.symbols import Symbol
+from ..engine.tape import Rows, as_columns
+from ..population.cohort import Cohort
+from ..population.kind import Kind
+from ..population.language import Language
+from ..population.operators import Operator, Unknown, stand_in
+from ..population.sample import Sample
+from . import operators
+
+_OPERATIONS = ("affine", "multiply", "step")
+_MOST_CELLS = 2**23  # of features held at once
+_GAUSSIAN_ROWS = 4096
+
+
+class Transformations(Kind):
+    """As published: the nearest class by Mahalanobis distance, with accuracy as the fitness."""
+
+    name = "M3GP"
+    selections = operators.SELECTIONS
+    gaussian = False
+
+    def __init__(self, language: Language, sample: Sample, cache_bytes: int, example: Any) -> None:
+        super().__init__(language, sample)
+        if not sample.data.n_classes:
+            raise ValueError("M3GP populations classify: y needs one 0/1 column for each class")
+        self.container = type(example)
+        self.graph = Graph([*language.symbols, *map(Symbol.of, _OPERATIONS), PAIR])
+        rows = (sample.thinned(_GAUSSIAN_ROWS) if self.gaussian else sample).rows
+        rows = rows[sample.data.target[rows].argsort(kind="stable")]
+        labels, self.weights = sample.data.target[rows], sample.row_weights[rows]
+        self.starts = labels.searchsorted(np.arange(sample.data.n_classes + 1))
+        by_class = Rows(as_columns(sample.data.X[rows]), labels, self.weights)
+        self.on_sample = Evaluator(self.graph, by_class, cache_bytes)
+        self.on_all_rows = Evaluator(self.graph, sample.all_rows, 0)
+
+    def dimensions(self, genes: np.ndarray) -> np.ndarray:
+        """Each one's trees, as a row padded with NONE."""
+        return self.graph.unpack(genes)
+
+    def genes(self, dimensions: np.ndarray) -> np.ndarray:
+        return self.graph.pack(dimensions)
+
+    def encode(self, individuals: Sequence[Any]) -> np.ndarray:
+        for individual in individuals:
+            if not (
+                isinstance(individual, list)
+                and individual
+                and all(isinstance(t, list) for t in individual)
+            ):
+                raise TypeError(f"an M3GP individual is a list of trees, not {individual!r:.60}")
+        counts = np.array([len(individual) for individual in individuals])
+        dimensions = np.full((len(counts), counts.max()), NONE)
+        trees = self.language.encode(self.graph, list(chain.from_iterable(individuals)))
+        dimensions[np.arange(counts.max()) < counts[:, None]] = trees
+        return self.graph.pack(dimensions)
+
+    def decode(self, genes: np.ndarray) -> list[Any]:
+        present = (dimensions := self.graph.unpack(genes)) != NONE
+        trees = map(gp.PrimitiveTree, self.language.decode(self.graph, dimensions[present]))
+        return [self.container(next(trees) for _ in range(count)) for count in present.sum(axis=1)]
+
+    def lengths(self, genes: np.ndarray) -> np.ndarray:
+        dimensions = self.dimensions(genes)
+        return np.where(dimensions == NONE, 0, self.graph.lengths(dimensions)).sum(axis=1)
+
+    def compile(self, role: str, operator: Operator) -> Callable[..., Any]:
+        if operator.limits:
+            raise Unknown("it has a staticLimit on a list of trees")
+        known: Any = operators.CROSSOVERS if role == "mate" else operators.MUTATIONS
+        return stand_in(operator, known, self)
+
+    def score(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return genes, self.assess(self.dimensions(genes))
+
+    def assess(self, dimensions: np.ndarray) -> np.ndarray:
+        batches = map(self._labelled, self._batches(dimensions))
+        return np.concatenate([clusters.assess(*batch, self.gaussian) for batch in batches])
+
+    def _batches(self, dimensions: np.ndarray) -> Iterator[np.ndarray]:
+        count = max(1, _MOST_CELLS // (len(self.weights) * dimensions.shape[1]))
+        return (dimensions[start : start + count] for start in range(0, len(dimensions), count))
+
+    def _labelled(self, dimensions: np.ndarray) -> tuple[clusters.Labelled, np.ndarray]:
+        """The distinct trees' outputs, and the lists with those numbered."""
+        present, lists = dimensions != NONE, np.full(dimensions.shape, NONE)
+        trees, lists[present] = np.unique(dimensions[present], return_inverse=True)
+        return clusters.Labelled(self.on_sample.outputs(trees), self.starts, self.weights), lists
+
+    def roots(self, genes: np.ndarray) -> np.ndarray:
+        return np.array([self._class_scores(row[row != NONE]) for row in self.graph.unpack(genes)])
+
+    def _class_scores(self, trees: np.ndarray) -> np.ndarray:
+        """The fitted rule as nodes, so that it predicts, saves and exports like any program."""
+        rows, lists = self._labelled(trees[None])
+        centroids, whitening, bias = clusters.fit(rows, lists[0], self.gaussian)
+        graph, (count, size) = self.graph, centroids.shape
+        affine, multiply, step = len(self.language.symbols) + np.arange(len(_OPERATIONS))
+        centred = graph.add(affine, np.tile(trees, count), value=1.0, offset=centroids.ravel())
+        centred = centred.reshape(count, size)
+        z = graph.add(affine, centred[:, 0].repeat(size), value=whitening[:, :, 0].ravel())
+        z = z.reshape(count, size)
+        scores = graph.add(self.language.literals[self.language.pset.ret], value=bias)
+        for j in range(size):
+            if j:
+                terms, slopes = centred[:, j].repeat(size - j), whitening[:, j:, j].ravel()
+                z[:, j:] = graph.add(step, z[:, j:].ravel(), terms, value=slopes).reshape(count, -1)
+            scores = graph.add(step, scores, graph.add(multiply, z[:, j], z[:, j]), value=-0.5)
+        return scores
+
+
+class Gaussians(Transformations):
+    """Regularised normal densities. Fitness is minus their error, charged for each dimension."""
+
+    gaussian = True
+
+    def assess(self, dimensions: np.ndarray) -> np.ndarray:
+        charge = G[0] * (dimensions != NONE).sum(axis=1) / len(self.weights)
+        return -super().assess(dimensions) * (1 + charge)
+
+
+G = [2.0]
+
+
+class Teams(Transformations):
+    """eM3GP. A gene lists the individual's own transformation, then the one for each class."""
+
+    name = "eM3GP"
+
+    def __init__(self, language: Language, sample: Sample, cache_bytes: int, example: Any) -> None:
+        super().__init__(language, sample, cache_bytes, example)
+        self.memory: Cohort | None = None  # the specialists, with their true and false positives
+
+    def dimensions(self, genes: np.ndarray) -> np.ndarray:
+        return self.graph.unpack(self.graph.unpack(genes)[:, 0])
+
+    def genes(self, dimensions: np.ndarray) -> np.ndarray:
+        return self.graph.pack(self.graph.pack(dimensions)[:, None].repeat(len(self.starts), 1))
+
+    def encode(self, individuals: Sequence[Any]) -> np.ndarray:
+        slots = len(self.starts) - 1
+        lists = [[each, *(getattr(each, "team", None) or [each] * slots)] for each in individuals]
+        return self.graph.pack(super().encode(list(chain(*lists))).reshape(len(individuals), -1))
+
+    def decode(self, genes: np.ndarray) -> list[Any]:
+        lists = self.graph.unpack(genes)
+        individuals = super().decode(lists[:, 0])
+        distinct, which = np.unique(lists[:, 1:], return_inverse=True)
+        shared = list(map(list, super().decode(distinct)))
+        for individual, slots in zip(individuals, which.reshape(len(genes), -1), strict=True):
+            individual.team = [shared[slot] for slot in slots]
+        return individuals
+
+    def score(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        results = [self._teams(batch, True) for batch in self._batches(self.dimensions(genes))]
+        teams, accuracies = map(np.concatenate, zip(*results, strict=True))
+        return self.graph.pack(teams), accuracies
+
+    def assess(self, dimensions: np.ndarray) -> np.ndarray:
+        return self._teams(dimensions, False)[1]
+
+    def _teams(self, dimensions: np.ndarray, learn: bool) -> tuple[np.ndarray, np.ndarray]:
+        own, count = self.graph.pack(dimensions), len(self.starts) - 1
+        known, archive, records = own[:0], np.full(count, NONE), np.zeros((count, 2))
+        if self.memory is not None:
+            known, archive, records = self.memory.genes, np.arange(count), self.memory.scores.copy()
+        lists = np.concatenate([known, own])
+        labelled = self._labelled(self.graph.unpack(lists))
+        accuracies, slots = clusters.assess_teams(*labelled, archive, records, len(known), learn)
+        if learn and archive[0] != NONE:
+            self.memory = Cohort(lists[archive], records)
+        return np.column_stack([own, lists[slots]]), accuracies
+
+    def roots(self, genes: np.ndarray) -> np.ndarray:
+        roots = []
+        for slots in self.graph.unpack(genes)[:, 1:]:
+            distinct, which = np.unique(slots, return_inverse=True)
+            roots.append(super().roots(distinct)[which, np.arange(len(slots))])
+        return np.array(roots)
+
+
+RULES = {"mahalanobis": Transformations, "gaussian": Gaussians, "specialists": Teams}
