@@ -1,10 +1,12 @@
 import math
 import operator
 import random
+from collections import Counter
 from functools import partial
 
 import numpy as np
 from deap import base, gp, tools
+from scipy.stats import chi2_contingency
 
 from deap_ensemble import EnsembleManager, paper, stgp
 
@@ -88,3 +90,12 @@ def outcome(manager):
 
 # Members draw rows at random, so a weight of 2 is not the same as a repeated row.
 RESAMPLING = {"check_sample_weight_equivalence_on_dense_data": "members resample the rows"}
+
+
+def same_distribution(ours, theirs):
+    counts = Counter(ours), Counter(theirs)
+    common = [key for key, total in (counts[0] + counts[1]).items() if total >= 20]
+    table = np.array([[each[key] for key in common] for each in counts])
+    rare = np.array([[len(ours)], [len(theirs)]]) - table.sum(axis=1, keepdims=True)
+    assert len(common) > 1
+    return chi2_contingency(np.hstack([table, rare]) if rare.any() else table).pvalue > 1e-4

@@ -1,7 +1,6 @@
 """The compiled operators draw from the same distributions as DEAP's."""
 
 import random
-from collections import Counter
 from copy import deepcopy
 from functools import partial
 from operator import attrgetter
@@ -9,8 +8,7 @@ from operator import attrgetter
 import numpy as np
 import pytest
 from deap import algorithms, base, gp, tools
-from helpers import hand_built, tutorial_pset, typed_pset
-from scipy.stats import chi2_contingency
+from helpers import hand_built, same_distribution, tutorial_pset, typed_pset
 
 from deap_ensemble import kinds, stgp
 from deap_ensemble.engine.rng import stream
@@ -27,15 +25,6 @@ PARENTS = {
         "add(if_then_else(not_(True), ARG2, ARG2), ARG0)",
     ),
 }
-
-
-def same_distribution(ours, theirs):
-    counts = Counter(ours), Counter(theirs)
-    common = [key for key, total in (counts[0] + counts[1]).items() if total >= 20]
-    table = np.array([[each[key] for key in common] for each in counts])
-    rare = np.array([[len(ours)], [len(theirs)]]) - table.sum(axis=1, keepdims=True)
-    assert len(common) > 1
-    return chi2_contingency(np.hstack([table, rare]) if rare.any() else table).pvalue > 1e-4
 
 
 def test_the_comparison_can_fail():

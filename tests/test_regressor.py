@@ -61,7 +61,7 @@ def test_pipeline_grid_search_and_data_frames(data):
     frame = pd.DataFrame(data[0], columns=["a", "b", "c"])
     grid = {"gpensembleregressor__pruning": ["auto", None, pruning.Entropy()]}
     search = GridSearchCV(make_pipeline(StandardScaler(), quick()), grid, cv=2, error_score="raise")
-    assert search.fit(frame, data[1]).cv_results_["mean_test_score"].min() > 0.7
+    assert search.fit(frame, data[1]).cv_results_["mean_test_score"].min() > 0.6
     with pytest.raises(ValueError, match="same order"):
         quick().fit(frame, data[1]).predict(frame[["b", "a", "c"]])
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .elementary import quick_exp
-from .jit import borrowed, helper, kernel, pointer, reduction, subroutine
+from .jit import borrowed, fused, helper, kernel, pointer, reduction, subroutine
 from .nodes import NONE
-from .similarity import dot
+from .products import dot, four_dots
 
 ABSENT = -1e300  # the bias of a class that has no rows
 _SINGULAR = 1e-10
-_BLOCK = 256
+_BLOCK = 128
 
 
 class Labelled(NamedTuple):
@@ -27,19 +27,19 @@ class Labelled(NamedTuple):
 
 class Clusters(NamedTuple):
     centroids: np.ndarray
-    whitening: np.ndarray  # lower triangular
+    whitening: np.ndarray  # lower triangular, and padded with zeros to a multiple of 4
     bias: np.ndarray  # NaN if a feature is not finite
 
 
 @reduction
-def _centre(x: Any, weights: Any, count: int, total: float, out: Any) -> float:
+def _centre(x: Any, roots: Any, count: int, total: float, out: Any) -> float:
     """Write the deviations from the mean times the roots of the weights; return the mean."""
     shift = 0.0
     for i in range(count):
-        shift += weights[i] * (x[i] - x[0])  # exactly 0 for a constant
+        shift += roots[i] ** 2 * (x[i] - x[0])  # exactly 0 for a constant
     mean = x[0] + shift / total
     for i in range(count):
-        out[i] = np.sqrt(weights[i]) * (x[i] - mean)
+        out[i] = roots[i] * (x[i] - mean)
     return mean
 
 
@@ -47,17 +47,31 @@ def _centre(x: Any, weights: Any, count: int, total: float, out: Any) -> float:
 def _scatter(rows: Labelled, dims: np.ndarray, centroids: np.ndarray, scatter: np.ndarray) -> None:
     """Each class's centroid, and its sums of products of deviations."""
     width = rows.features.shape[1]
-    deviations = np.empty((len(dims), width))
+    longest = (np.diff(rows.starts).max() + 31) // 32 * 32
+    deviations = _cache_aligned((len(dims) + 4, longest))
     for k in range(len(centroids)):
         start, count = rows.starts[k], rows.starts[k + 1] - rows.starts[k]
-        weights, total = pointer(rows.weights, start), _weight(rows, k)
+        weights, total, padded = (
+            pointer(rows.weights, start),
+            _weight(rows, k),
+            (count + 31) // 32 * 32,
+        )
+        roots = pointer(deviations, (len(dims) + 3) * longest)
+        for row in range(count):
+            roots[row] = np.sqrt(weights[row])
         for i in range(len(dims) if count else 0):
-            x, own = pointer(rows.features, dims[i] * width + start), pointer(deviations, i * count)
-            centroids[k, i] = _centre(x, weights, count, total, own)
-            for j in range(i + 1):
-                scatter[k, i, j] = scatter[k, j, i] = dot(
-                    own, pointer(deviations, j * count), count
-                )
+            x, own = (
+                pointer(rows.features, dims[i] * width + start),
+                pointer(deviations, i * padded),
+            )
+            centroids[k, i] = _centre(x, roots, count, total, own)
+            for row in range(count, padded):
+                own[row] = 0.0
+            for j in range(0, i + 1, 4):
+                products = four_dots(own, pointer(deviations, j * padded), padded)
+                for m in range(min(4, i + 1 - j)):
+                    scatter[k, i, j + m] = scatter[k, j + m, i] = products[m]
+    deviations[0, 0] = 0.0  # a pointer does not keep its array alive
 
 
 @reduction
@@ -75,7 +89,7 @@ def _whiten(covariance: np.ndarray, inverse: np.ndarray) -> bool:
     row = np.empty(size)
     for i in range(size):
         for j in range(i):
-            row[j] = dot(pointer(inverse, j * size), pointer(covariance, i * size), j + 1)
+            row[j] = dot(pointer(inverse, j * len(inverse)), pointer(covariance, i * size), j + 1)
         rest = covariance[i, i] - dot(pointer(row, 0), pointer(row, 0), i)
         if not rest > 0:
             return False
@@ -88,8 +102,14 @@ def _whiten(covariance: np.ndarray, inverse: np.ndarray) -> bool:
 
 @subroutine
 def _reciprocal_condition(covariance: np.ndarray, whitening: np.ndarray) -> float:
-    """In the 1-norm."""
+    """In the 1-norm; or a lower bound, if that shows the matrix to be regular."""
     size, norm, inverse_norm = len(covariance), 0.0, 0.0
+    inverse_trace = dot(pointer(whitening, 0), pointer(whitening, 0), whitening.size)
+    trace = 0.0
+    for i in range(size):
+        trace += covariance[i, i]
+    if size * trace * inverse_trace * _SINGULAR <= 1:
+        return 1 / (size * trace * inverse_trace)
     row = np.empty(size)
     for i in range(size):
         row[:] = 0.0
@@ -116,7 +136,7 @@ def _mahalanobis(rows: Labelled, scatter: np.ndarray, clusters: Clusters) -> Non
         covariance /= total - dot(weights, weights, count) / total  # n - 1, for equal weights
         regular = count > len(covariance) and _whiten(covariance, whitening)
         if not (regular and _reciprocal_condition(covariance, whitening) >= _SINGULAR):
-            for i in range(len(whitening)):
+            for i in range(len(covariance)):
                 for j in range(i + 1):
                     whitening[i, j] = i == j
 
@@ -154,8 +174,10 @@ def _gaussian(rows: Labelled, scatter: np.ndarray, clusters: Clusters) -> None:
 def fit(rows: Labelled, dims: np.ndarray, gaussian: bool) -> Clusters:
     """The clusters in the space of the features that `dims` numbers."""
     rows, n_classes, size = borrowed(rows), len(rows.starts) - 1, len(dims)
-    scatter = np.zeros((n_classes, size, size))
-    clusters = Clusters(np.zeros((n_classes, size)), np.zeros(scatter.shape), np.zeros(n_classes))
+    scatter, padded = np.zeros((n_classes, size, size)), (size + 3) // 4 * 4
+    clusters = Clusters(
+        np.zeros((n_classes, size)), np.zeros((n_classes, padded, padded)), np.zeros(n_classes)
+    )
     _scatter(rows, dims, clusters.centroids, scatter)
     for k in range(n_classes):
         for i in range(size):
@@ -170,25 +192,39 @@ def fit(rows: Labelled, dims: np.ndarray, gaussian: bool) -> Clusters:
     return clusters
 
 
+@helper
+def _four(whitening: np.ndarray, k: int, i: int, j: int) -> tuple[float, float, float, float]:
+    entries = pointer(whitening, (k * whitening.shape[1] + i) * whitening.shape[2] + j)
+    return entries[0], entries[1], entries[2], entries[3]
+
+
+@fused
+def _times(m: tuple, x: tuple) -> float:
+    return m[0] * x[0] + m[1] * x[1] + m[2] * x[2] + m[3] * x[3]
+
+
 @reduction
 def _score_block(centred: Any, whitening: np.ndarray, k: int, z: Any, out: Any, count: int) -> None:
-    for i in range(whitening.shape[1]):
-        for row in range(count):
+    """Take `|whitening @ centred|**2 / 2` off `out`, in tiles of 4 x 4 that stay in registers."""
+    for i in range(0, whitening.shape[1], 4):
+        for row in range(4 * _BLOCK):
             z[row] = 0.0
-        for j in range(0, i + 1, 4):  # four at a time, to store less often
-            x = pointer(centred, j * _BLOCK)
-            a, b = whitening[k, i, j], whitening[k, i, j + 1] if j + 1 <= i else 0.0
-            c = whitening[k, i, j + 2] if j + 2 <= i else 0.0
-            d = whitening[k, i, j + 3] if j + 3 <= i else 0.0
-            for row in range(count):
-                z[row] += (
-                    a * x[row]
-                    + b * x[row + _BLOCK]
-                    + c * x[row + 2 * _BLOCK]
-                    + d * x[row + 3 * _BLOCK]
-                )
+        for j in range(0, i + 1, 4):
+            x, a, b = (
+                pointer(centred, j * _BLOCK),
+                _four(whitening, k, i, j),
+                _four(whitening, k, i + 1, j),
+            )
+            c, d = _four(whitening, k, i + 2, j), _four(whitening, k, i + 3, j)
+            for row in range(_BLOCK):
+                own = x[row], x[row + _BLOCK], x[row + 2 * _BLOCK], x[row + 3 * _BLOCK]
+                z[row] += _times(a, own)
+                z[row + _BLOCK] += _times(b, own)
+                z[row + 2 * _BLOCK] += _times(c, own)
+                z[row + 3 * _BLOCK] += _times(d, own)
         for row in range(count):
-            out[row] -= 0.5 * z[row] * z[row]
+            own = z[row], z[row + _BLOCK], z[row + 2 * _BLOCK], z[row + 3 * _BLOCK]
+            out[row] -= 0.5 * _times(own, own)
 
 
 @subroutine
@@ -264,12 +300,19 @@ def _brier(rows: Labelled, scores: np.ndarray, best: np.ndarray) -> float:
     return np.sqrt(max(error, 0.0) / rows.weights.sum() / len(scores))
 
 
+@subroutine
+def _cache_aligned(shape: tuple[int, int]) -> np.ndarray:
+    memory = np.zeros(shape[0] * shape[1] + 8)
+    start = -np.int64(memory.ctypes.data) % 64 // 8
+    return memory[start : start + shape[0] * shape[1]].reshape(shape)
+
+
 @kernel
 def assess(rows: Labelled, lists: np.ndarray, gaussian: bool) -> np.ndarray:
     """For each padded list of features, its accuracy; or if `gaussian`, its probabilities' error."""
     rows, width = borrowed(rows), rows.features.shape[1]
     scores, best = np.empty((len(rows.starts) - 1, width)), np.empty(width)
-    centred = np.empty((lists.shape[1] + 4, _BLOCK))
+    centred = _cache_aligned((lists.shape[1] + 7, _BLOCK))
     results, winners = np.empty(len(lists)), np.empty(width, np.int64)
     for i in range(len(lists)):
         results[i] = np.nan
@@ -302,7 +345,7 @@ def assess_teams(
     rows, n_classes, width = borrowed(rows), len(archive), rows.features.shape[1]
     memory = np.empty((3, n_classes, width))
     own, team, special = memory[0], memory[1], memory[2]
-    centred = np.empty((lists.shape[1] + 4, _BLOCK))
+    centred = _cache_aligned((lists.shape[1] + 7, _BLOCK))
     best, winners = np.empty(width), np.empty(width, np.int64)
     for k in range(n_classes):
         if archive[k] != NONE:

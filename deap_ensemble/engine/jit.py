@@ -43,6 +43,12 @@ def reduction(function: Function) -> Function:
     return cast(Function, compile_(function))
 
 
+def fused(function: Function) -> Function:
+    """Like `helper`, but a product and a sum may become one instruction."""
+    compile_ = register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)
+    return cast(Function, compile_(function))
+
+
 @intrinsic
 def pointer(_context: Any, array: Any, index: Any) -> Any:
     """Point into a contiguous array, or past a pointer. Unlike a slice, it counts no reference."""

@@ -1,18 +1,9 @@
 """Kernels for comparing outputs."""
 
-from typing import Any
-
 import numpy as np
 
-from .jit import helper, kernel, pointer, reduction
-
-
-@reduction
-def dot(a: Any, b: Any, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i] * b[i]
-    return total
+from .jit import helper, kernel, pointer
+from .products import dot
 
 
 @helper

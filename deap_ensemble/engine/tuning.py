@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import borrowed, helper, kernel, pointer, reduction, subroutine
+from .jit import borrowed, helper, kernel, pointer, subroutine
 from .nodes import NONE
 from .operations import CODES, apply
-from .similarity import dot
+from .products import dot, four_dots
 
 _ADD, _SUBTRACT, _MULTIPLY = CODES["add"], CODES["subtract"], CODES["multiply"]
 # A node of a tree in prefix order. A leaf is `slope * column + level`, or just `level`.
@@ -84,18 +84,6 @@ def _backward(tree: np.ndarray, outputs: np.ndarray, slopes: np.ndarray, spare: 
                     out[row] = above[row] * (result[row] - own[row]) / (moved[row] - x[row])
 
 
-@reduction
-def _four_dots(x: Any, rows: Any, width: int) -> tuple[float, float, float, float]:
-    a = b = c = d = 0.0
-    second, third, fourth = pointer(rows, width), pointer(rows, 2 * width), pointer(rows, 3 * width)
-    for i in range(width):
-        a += x[i] * rows[i]
-        b += x[i] * second[i]
-        c += x[i] * third[i]
-        d += x[i] * fourth[i]
-    return a, b, c, d
-
-
 @subroutine
 def _normal_equations(
     tree: np.ndarray, problem: Problem, slopes: np.ndarray, jacobian: np.ndarray, gram: np.ndarray
@@ -112,7 +100,7 @@ def _normal_equations(
             count += 1
     for i in range(count + 1):
         for j in range(0, i + 1, 4):
-            products = _four_dots(pointer(jacobian, i * width), pointer(jacobian, j * width), width)
+            products = four_dots(pointer(jacobian, i * width), pointer(jacobian, j * width), width)
             gram[i, j], gram[i, j + 1], gram[i, j + 2], gram[i, j + 3] = products
 
 

@@ -21,9 +21,9 @@ def draw(data: Data, sample: Any, seed: int, index: int) -> Sample:
         counts[rows] = 1
     elif isinstance(sample, Real) and 0 < float(sample) <= 1:
         # Members leave out one stretch after another of the same order, as in cross-validation.
-        left_out = len(rows) * (1 - float(sample))
-        order = np.roll(_fold_order(data, rows, generator(seed, 0, 2)), -round(index * left_out))
-        counts[order[min(round(left_out), len(rows) - 1) :]] = 1
+        start, stop = (round(k * len(rows) * (1 - float(sample))) for k in (index, index + 1))
+        order = np.roll(_fold_order(data, rows, generator(seed, 0, 2)), -start)
+        counts[order[min(max(stop - start, float(sample) < 1), len(rows) - 1) :]] = 1
     elif np.ndim(sample) == 1:
         counts = inputs.weights(sample, len(counts), "sample")
         if not counts[rows].any():

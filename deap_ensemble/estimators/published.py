@@ -14,6 +14,7 @@ from ..ensemble.manager import EnsembleManager
 from ..model.program import Program, batches
 from ..population.blueprint import check_count
 from ..population.language import Language
+from ..population.randomness import seeded_globals
 from .classifier import Classifier, encode_classes
 
 _MOST_M2GP_DIMENSIONS = 50
@@ -90,16 +91,18 @@ class M2GPClassifier(_Published):
     )
 
     def _start(self, X: np.ndarray, Y: np.ndarray, pset: Any, seed: int) -> EnsembleManager:
-        best = -np.inf
-        for dimensions in range(1, _MOST_M2GP_DIMENSIONS + 1):
-            manager = self._manager(X, Y, paper.m2gp_toolbox(pset, dimensions), seed, cxpb=0.9)
-            (fitness,) = manager.members[0].best.fitness.wvalues
-            if fitness < best:
+        toolbox = paper.m2gp_toolbox(pset, dimensions=1)
+        manager = self._manager(X, Y, toolbox, seed, cxpb=0.9)
+        (member,) = manager.members
+        # Each first population extends the last, or chance alone would soon make the fitness fall.
+        for dimensions in range(1, _MOST_M2GP_DIMENSIONS):
+            before, shorter = member.best.fitness, list(member.population)
+            with seeded_globals(seed + dimensions):
+                member.population = [type(each)([*each, toolbox.tree()]) for each in shorter]
+            if member.best.fitness <= before:
+                member.population = shorter
                 break
-            chosen, best = manager, fitness
-            if best == 1:  # it cannot rise
-                break
-        return chosen
+        return manager
 
 
 class M3GPClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Published):

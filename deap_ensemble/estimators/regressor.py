@@ -58,7 +58,11 @@ class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
         if not weights.all():
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
         features, target = scaling(X, weights), scaling(y, weights)
-        units: dict[str, Any] = {"features": features, "target": target, "feature_names": self._names()}
+        units: dict[str, Any] = {
+            "features": features,
+            "target": target,
+            "feature_names": self._names(),
+        }
         rows = (X - features.mean) / features.spread, (y - target.mean) / target.spread, weights
         if fresh:
             small, error = _small_formula(*rows, min(self.max_generations, 60), seed, deadline)
@@ -82,7 +86,7 @@ class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
 
 def default_toolboxes(n_features: int) -> list[dict[str, Any]]:
     pset = primitive_set(n_features)
-    trees = {"toolbox": stgp.toolbox(pset), "size": 9, "cxpb": 0.25, "mutpb": 0.75}
+    trees = {"toolbox": stgp.toolbox(pset), "size": 17, "cxpb": 0.25, "mutpb": 0.75}
     return [semantic_toolbox(pset), trees]
 
 

@@ -73,11 +73,15 @@ class Ancestry:
         return self.graph.unpack(genes) if self.n_classes else genes[:, None]
 
     def whole(self, parts: np.ndarray) -> np.ndarray:
-        return self.graph.pack(parts.reshape(-1, self.n_classes)) if self.n_classes else parts.ravel()
+        return (
+            self.graph.pack(parts.reshape(-1, self.n_classes)) if self.n_classes else parts.ravel()
+        )
 
     def blend(self, masks: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         parents = self.parts(one).ravel(), self.parts(other).ravel()
-        return self.whole(self.graph.add(self.symbol["blend"], masks.repeat(self.n_classes or 1), *parents))
+        return self.whole(
+            self.graph.add(self.symbol["blend"], masks.repeat(self.n_classes or 1), *parents)
+        )
 
     def shift(self, parents: np.ndarray, up: Any, down: Any, steps: Any, outputs: Any) -> Any:
         """Move one output of each parent."""

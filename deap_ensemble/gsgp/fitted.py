@@ -46,7 +46,10 @@ class FittedMutation:
 
     def __call__(self, genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
         ancestry, evaluate = self.kind.ancestry, self.kind.on_all_rows.outputs
-        first, (parents, which) = ancestry.parts(genes[:1])[0], np.unique(genes, return_inverse=True)
+        first, (parents, which) = (
+            ancestry.parts(genes[:1])[0],
+            np.unique(genes, return_inverse=True),
+        )
         parts = ancestry.parts(parents)
         outputs = evaluate(parts.ravel()).reshape(*parts.shape, -1)
         losses = [self.loss(each, self.kind.sample.data.target, self.weights) for each in outputs]
@@ -60,7 +63,9 @@ class FittedMutation:
         nodes = parts.ravel()
         for term, output in zip(terms, evaluate(terms), strict=True):
             if np.isfinite(output).all():
-                nodes = ancestry.step(nodes, term, *np.hstack([each.step(output, rate) for each in losses]))
+                nodes = ancestry.step(
+                    nodes, term, *np.hstack([each.step(output, rate) for each in losses])
+                )
         return ancestry.whole(nodes)[which]
 
     def _draw(self, loss: Squares | LogLoss, count: int, rng: np.ndarray) -> np.ndarray:

@@ -93,6 +93,8 @@ def compiled_mutation(kind: Any, ms: float | None = None) -> Callable[..., np.nd
     def mutate(genes: np.ndarray, rng: np.ndarray) -> np.ndarray:
         up, down = kind.pool()[integers(rng, POOL_SIZE, 2 * len(genes))].reshape(2, -1)
         steps, classes = uniforms(rng, len(genes)) if ms is None else ms, kind.ancestry.n_classes
-        return kind.ancestry.shift(genes, up, down, steps, classes and integers(rng, classes, len(genes)))
+        return kind.ancestry.shift(
+            genes, up, down, steps, classes and integers(rng, classes, len(genes))
+        )
 
     return mutate

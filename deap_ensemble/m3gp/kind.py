@@ -107,6 +107,7 @@ class Transformations(Kind):
         rows, lists = self._labelled(trees[None])
         centroids, whitening, bias = clusters.fit(rows, lists[0], self.gaussian)
         graph, (count, size) = self.graph, centroids.shape
+        whitening = whitening[:, :size, :size]
         affine, multiply, step = len(self.language.symbols) + np.arange(len(_OPERATIONS))
         centred = graph.add(affine, np.tile(trees, count), value=1.0, offset=centroids.ravel())
         centred = centred.reshape(count, size)

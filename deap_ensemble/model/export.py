@@ -68,7 +68,10 @@ def numpy_source(model: Any) -> str:
     parts = [
         '"""A model made by deap_ensemble."""\n\nimport numpy as np\nfrom numpy import inf, nan',
         f"FEATURES = {list(model.feature_names or ())!a}",
-        *(inspect.getsource(f).rstrip() for _, f in inspect.getmembers(combining, inspect.isfunction)),
+        *(
+            inspect.getsource(f).rstrip()
+            for _, f in inspect.getmembers(combining, inspect.isfunction)
+        ),
         f'@np.errstate(all="ignore")\ndef {name}(X):\n    ' + "\n    ".join(body),
     ]
     if model.classes is not None:
@@ -103,7 +106,10 @@ def expression(model: Any) -> Any:
     def compute(operation: str, _out: int, a: Any, b: Any, c: Any, v: float, w: float) -> Any:
         if operation in ("bounded_sin", "bounded_tanh"):  # their clamps say nothing to a reader
             return getattr(sympy, operation.removeprefix("bounded_"))(a)
-        return interpret(operation, vocabulary)(a, b, c, sympy.Float(v), sympy.Float(w))
+        result = interpret(operation, vocabulary)(a, b, c, sympy.Float(v), sympy.Float(w))
+        return (
+            sympy.S.Zero if result == sympy.Float(0) else result
+        )  # a float zero raises as divisor
 
     names = model.feature_names or [f"x{k}" for k in range(model.n_features)]
     means, spreads = (np.broadcast_to(part, len(names)).tolist() for part in model.features)

@@ -84,7 +84,9 @@ class Model:
                 outputs = restrain(outputs, *self.bounds)
             mean, deviation = average(outputs, self.weights), None
             if with_deviations:
-                deviation = np.sqrt(average((outputs - mean) ** 2, self.weights)) * self.target.spread
+                deviation = (
+                    np.sqrt(average((outputs - mean) ** 2, self.weights)) * self.target.spread
+                )
             if self.confidence is not None:
                 mean = calibrate(mean, self.confidence)
             yield mean * self.target.spread + self.target.mean, deviation

@@ -87,7 +87,10 @@ class Population:
         for i, gene in enumerate(cohort.genes.tolist()):
             if gene in places:
                 cohort.scores[i] = old.scores[places[gene]]
-        rng, self.kind.memory = stream(self.seed, 2 * last.age + 1), last.memory and last.memory.cohort
+        rng, self.kind.memory = (
+            stream(self.seed, 2 * last.age + 1),
+            last.memory and last.memory.cohort,
+        )
         with self._python_ready(rng):
             return self._finish(last.age, cohort, last.champion, rng)
 
@@ -107,14 +110,18 @@ class Population:
             if len(new):
                 self.stages.tune.mutate(cohort, new, rng)
 
-    def _finish(self, age: int, cohort: Cohort, previous: Champion | None, rng: np.ndarray) -> Generation:
+    def _finish(
+        self, age: int, cohort: Cohort, previous: Champion | None, rng: np.ndarray
+    ) -> Generation:
         (new,) = np.isnan(cohort.scores[:, 0]).nonzero()
         if len(new):
             self.stages.scoring.evaluate(cohort, new)
         if self.stages.polish is not None:
             self._polish(cohort, rng)
         memory = self.kind.memory and self.hold(self.kind.memory)
-        return Generation(age, self.hold(cohort), self._champion(cohort, previous), memory, len(new))
+        return Generation(
+            age, self.hold(cohort), self._champion(cohort, previous), memory, len(new)
+        )
 
     def _polish(self, cohort: Cohort, rng: np.ndarray) -> None:
         """Replace the best by what `polish` makes of it, unless that is worse."""

@@ -45,7 +45,11 @@ class Stages:
 
     def _select(self) -> selection.Select:
         try:
-            return stand_in(unwrap(self._toolbox.select), {**selection.KNOWN, **self._kind.selections}, self.scoring)
+            return stand_in(
+                unwrap(self._toolbox.select),
+                {**selection.KNOWN, **self._kind.selections},
+                self.scoring,
+            )
         except Unknown as reason:
             self.reasons.append(f"select: {reason}")
             function = supply(self._toolbox.select, sample=self._kind.sample)
@@ -64,7 +68,9 @@ class Stages:
             return variation.ByKernel(kind, kind.compile(role, operator), limits)
         except Unknown as reason:
             self.reasons.append(f"{role}: {reason}")
-            adapted = kind.adapt(role, supply(function, sample=kind.sample, evaluate=self._evaluate))
+            adapted = kind.adapt(
+                role, supply(function, sample=kind.sample, evaluate=self._evaluate)
+            )
             return variation.ByFunction(kind, role, adapted, own_clone)
 
     def _evaluate(self, individual: Any) -> tuple[float, ...]:

@@ -13,7 +13,7 @@ _NEGLIGIBLE = 0.005  # as a share of the ensemble's mean squared error
 _WORTHWHILE = 0.015  # the gain for which it is worth running twice as long
 _LUCK = 0.05  # the gain that even a stalled group may yet make
 _ALIKE = 0.5
-_WARMUP = 12
+_WARMUP = 20
 _FEWEST = 3
 
 
@@ -98,11 +98,13 @@ def _blend(products: np.ndarray) -> tuple[np.ndarray, float]:
 def _unpromising(
     products: np.ndarray, histories: list[list[float]], frozen: list[bool]
 ) -> list[int]:
-    """The groups whose progress would not matter, if all gained again what they lately did."""
+    """The groups whose progress would not matter, if all gained twice again what they lately did."""
     errors = products.diagonal() + 1e-300
-    lowest, halfway = np.array([(each[-1], each[len(each) // 2]) for each in histories]).T + 1e-300
+    lowest, earlier = (
+        np.array([(each[-1], each[len(each) * 3 // 4]) for each in histories]).T + 1e-300
+    )
     now = np.sqrt(lowest / errors)
-    later = np.where(frozen, now, now * np.sqrt(np.minimum(lowest / halfway, 1 - _LUCK)))
+    later = np.where(frozen, now, now * np.sqrt(np.minimum((lowest / earlier) ** 2, 1 - _LUCK)))
     hope, found = _blend(products * np.outer(later, later))[1], []
     for k, history in enumerate(histories):
         if not frozen[k] and len(history) >= _WARMUP:

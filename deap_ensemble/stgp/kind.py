@@ -35,7 +35,9 @@ class Trees(Kind):
     def __init__(self, language: Language, sample: Sample, cache_bytes: int, example: Any) -> None:
         super().__init__(language, sample)
         if sample.data.n_classes:
-            raise ValueError("an STGP tree has one output; for classes use GSGP or M3GP populations")
+            raise ValueError(
+                "an STGP tree has one output; for classes use GSGP or M3GP populations"
+            )
         self.container = type(example)
         self.graph = Graph([*language.symbols, *self.extra_symbols])
         if sample.row_weights.all():
@@ -62,7 +64,7 @@ class Trees(Kind):
 
 
 def tuneConstants(
-    individual: Any, pset: Any, sample: Sample, iterations: int = 3, best: int = 8
+    individual: Any, pset: Any, sample: Sample, iterations: int = 3, best: int = 16
 ) -> tuple[Any]:
     """Fit a tree to a sample, in place: scale its leaves and its output, and tune its constants.
 

@@ -1,0 +1,15 @@
+"""The geometric semantic operators in DEAP's own loop, with no manager."""
+
+import random
+
+from deap import algorithms, tools
+
+from deap_ensemble import datasets, gsgp, primitive_set
+
+random.seed(0)
+X, y = datasets.load("yacht")
+toolbox = gsgp.toolbox(primitive_set(X.shape[1]), X[::2], y[::2])
+
+hall = tools.HallOfFame(1)
+algorithms.eaSimple(toolbox.population(n=20), toolbox, 0.3, 0.6, 100, None, hall, verbose=False)
+print(hall[0], "has test RMSE", ((hall[0].predict(X[1::2]) - y[1::2]) ** 2).mean() ** 0.5)

@@ -1,0 +1,28 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXPECTED = {
+    "pruned_ensemble": r"merged into \d+ \(entropy.*weight.*compiled.*Test RMSE: [3-7]\.",
+    "symbolic_regression_before": r"\bx\b",
+    "symbolic_regression_after": r"\bx\b",
+    "composing_toolboxes": r"compiled\n.*python select: .*compiled\n",
+    "custom_pruning": r"\(close\).*\(twice the best error\)",
+    "gsgp_with_ea_simple": r"test RMSE [0-2]\.",
+    "typed_gp": r"compiled .*if_else",
+    "migration": r"member 3",
+    "seeding_gsgp": r"from champions",
+    "resuming": r"generation 20\n.*'gen': 40",
+}
+
+
+@pytest.mark.filterwarnings("ignore:A class named")
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
+)
+def test_examples(path, capsys):
+    runpy.run_path(str(path))
+    assert re.search(EXPECTED[path.stem], capsys.readouterr().out, re.DOTALL)
