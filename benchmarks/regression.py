@@ -16,7 +16,7 @@ from scipy.stats import gmean
 from deap_ensemble import GPEnsembleRegressor, pruning
 from deap_ensemble.estimators.regressor import default_toolboxes
 
-SPLITS, ABLATION_SPLITS = 5, 2
+SPLITS, ABLATION_SPLITS = 5, 1
 
 
 def ours(seed, **settings):

@@ -4,11 +4,11 @@ from typing import Any
 
 from . import gsgp
 from .gsgp.kind import Geometric
+from .m3gp.kind import RULES
 from .population.blueprint import Blueprint
+from .population.operators import supply
 from .population.population import Generation, Population
 from .population.sample import Sample
-from .population.operators import supply
-from .m3gp.kind import RULES
 from .population.standalone import check_arguments
 from .stgp.adf import Branches
 from .stgp.kind import Trees

@@ -1,4 +1,4 @@
-"""The published settings of the mixed ensemble and of the classifiers. docs/methods.md lists them."""
+"""The published settings of the ensemble and the classifiers; see docs/methods.md."""
 
 import random
 from collections.abc import Callable

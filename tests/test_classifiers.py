@@ -255,11 +255,13 @@ def test_the_defaults_probabilities_beat_a_forests():
 
 
 def test_class_weight_favours_the_rare_class():
-    X, y = make_classification(3000, 5, weights=[0.95], class_sep=0.5, random_state=0)
+    rng = np.random.default_rng(0)
+    y = rng.random(3000) < 0.07
+    X = rng.normal(size=(3000, 3)) + 0.8 * y[:, None]
     plain, balanced = (
         GPEnsembleClassifier(class_weight=weight, random_state=0)
         .fit(X[:600], y[:600])
         .predict(X[600:])
         for weight in (None, "balanced")
     )
-    assert recall_score(y[600:], balanced) > recall_score(y[600:], plain) + 0.1
+    assert recall_score(y[600:], balanced) > recall_score(y[600:], plain) + 0.3

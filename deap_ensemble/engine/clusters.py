@@ -309,7 +309,7 @@ def _cache_aligned(shape: tuple[int, int]) -> np.ndarray:
 
 @kernel
 def assess(rows: Labelled, lists: np.ndarray, gaussian: bool) -> np.ndarray:
-    """For each padded list of features, its accuracy; or if `gaussian`, its probabilities' error."""
+    """Each padded list of features' accuracy; or if `gaussian`, its probabilities' error."""
     rows, width = borrowed(rows), rows.features.shape[1]
     scores, best = np.empty((len(rows.starts) - 1, width)), np.empty(width)
     centred = _cache_aligned((lists.shape[1] + 7, _BLOCK))

@@ -38,7 +38,7 @@ def lines(terms: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndar
 def step(
     term: np.ndarray, residual: np.ndarray, weights: np.ndarray, ridge: float, rate: float
 ) -> tuple[float, float]:
-    """Take a share of the ridge step along a term off a residual; return its slope and intercept."""
+    """Take a share of a term's ridge step off a residual; return the slope and intercept."""
     slope, term_mean, residual_mean, _ = _line(term, residual, weights, ridge)
     slope *= rate
     intercept = residual_mean - slope * term_mean

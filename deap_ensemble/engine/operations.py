@@ -126,6 +126,6 @@ def _switch(parameters: str, statement: str, index: str, real: Any) -> Callable[
         row = re.sub(r"\b[abc]\b", rf"\g<0>{index}", typed)
         lines += [f" {'elif' if CODES[name] else 'if'} code == {CODES[name]}:"]
         lines += ["  " + statement.format(row)]
-    scope = _NUMPY | elementary.SCALAR_FUNCTIONS | {"real": real}
+    scope: dict[str, Any] = _NUMPY | elementary.SCALAR_FUNCTIONS | {"real": real}
     exec("\n".join([*lines, " return result"]), scope)
     return scope["switch"]

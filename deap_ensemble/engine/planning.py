@@ -124,7 +124,7 @@ def assemble(
     roots_only: bool,
     clock: int,
 ) -> tuple[np.ndarray, int]:
-    """The tape for a schedule, and the rows of scratch that it needs. Kept nodes take free slots."""
+    """The tape for a schedule, and the scratch rows that it needs. Kept nodes take free slots."""
     recipes = borrowed(recipes)
     marks, length = cache.marks, 0
     for node in order:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Vectorised:
 
     def __call__(self, *vectors: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            arguments = [v.astype(kind) for v, kind in zip(vectors, self.types, strict=True)]
+            arguments: list = [v.astype(kind) for v, kind in zip(vectors, self.types, strict=True)]
             if self.takes_arrays:
                 result = np.array(self.function(*arguments), float)
             else:
@@ -61,12 +61,12 @@ class Vectorised:
 def _real(number: Any) -> float:
     if not isinstance(number, int | float | np.number | np.bool_):
         raise TypeError(f"it returns {type(number).__name__}")
-    return float(number) if abs(number) < 2**1023 else math.nan
+    return float(number) if abs(cast(float, number)) < 2**1023 else math.nan
 
 
 @cache
 def probes(types: tuple[type, ...]) -> tuple[np.ndarray, ...]:
-    """Arguments on which a primitive is tried. Saved files hold its results, so never change them."""
+    """Arguments to try a primitive on. Saved files hold its results, so never change them."""
     choices = [
         {bool: (0.0, 1.0), int: (0.0, 1.0, -1.0, 2.0, 7.0)}.get(kind, _NUMBERS) for kind in types
     ]

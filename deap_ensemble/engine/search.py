@@ -55,7 +55,7 @@ def _leaf(arena: Arena, top: int, column: int, weight: float, centre: float) -> 
 
 
 @helper
-def _function(arena: Arena, top: int, code: int, left: int, right: int) -> int:
+def _function(arena: Arena, top: int, code: int, left: Any, right: Any) -> int:
     node = arena.nodes[top]
     node.code, node.left, node.right = code, left, right
     node.length = 1 + arena.nodes[left].length + (0 if right == NONE else arena.nodes[right].length)

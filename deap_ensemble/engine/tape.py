@@ -47,7 +47,7 @@ class Tape(NamedTuple):
     symbols: Sequence[Symbol]
 
     def run(self, rows: Rows, slots: np.ndarray, errors: np.ndarray, outputs: np.ndarray) -> None:
-        """Write the results to `outputs`, or if it is empty add their squared errors to `errors`."""
+        """Write the results to `outputs`, or if it is empty add squared errors to `errors`."""
         block = _SCRATCH_BYTES // (8 * max(self.scratch_rows, 1)) // _CHUNK * _CHUNK
         block = min(max(block, _CHUNK), _LONGEST_BLOCK)
         scratch = _scratch(self.scratch_rows, min(block, rows.columns.shape[1]) + LANES)

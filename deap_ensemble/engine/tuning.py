@@ -158,7 +158,7 @@ def workspace_rows(length: int) -> int:
 
 @kernel
 def tune(tree: np.ndarray, problem: Problem, iterations: int, workspace: np.ndarray) -> None:
-    """Improve, in place, the `free` numbers of each leaf: its slope if it has one, then its level."""
+    """Improve, in place, each leaf's `free` numbers: its slope if it has one, then its level."""
     problem, workspace = borrowed((problem, workspace))
     length, width, count = len(tree), len(problem.target), 0
     for i in range(length):

@@ -196,7 +196,9 @@ class EnsembleManager:
         self._state.members.remove(member)
         member.discard()
         self._frozen = None
-        self.prunings.append(Pruning(self.generation, member.index, into and into.index, reason))
+        self.prunings.append(
+            Pruning(self.generation, member.index, None if into is None else into.index, reason)
+        )
 
     @property
     def model(self) -> Model:
@@ -253,21 +255,23 @@ class EnsembleManager:
         return max(1, min(self.generation // 4, affordable, _MOST_AHEAD))
 
     def _run_callbacks(self) -> None:
-        if not self._state.callbacks_due:
+        state = self._state
+        if not state.callbacks_due:
             return
         try:
-            while self._state.callbacks_due:
-                self._state.callbacks_due -= 1
+            while state.callbacks_due:
+                position = len(state.callbacks) - state.callbacks_due
+                state.callbacks_due -= 1
                 # Each has its own stream, so that a run restored between two goes on unchanged.
-                key = f"{self._state.seed} {self.generation} {len(self._state.callbacks) - self._state.callbacks_due}"
+                key = f"{state.seed} {state.generation} {position}"
                 with seeded_globals(zlib.crc32(key.encode())):
-                    self._state.callbacks[~self._state.callbacks_due](self)
+                    state.callbacks[position](self)
         finally:
             if self.logbook and self.logbook[-1]["gen"] == self.generation:
                 self.logbook[-1].update(self._summary())
 
     def _record(self, reports: list, stats: Any, halloffame: Any) -> None:
-        extra = {}
+        extra: dict[str, Any] = {}
         if stats is not None or halloffame is not None:
             everyone = [each for member in self.members for each in member.individuals()]
             if halloffame is not None:
@@ -278,7 +282,7 @@ class EnsembleManager:
 
     def _summary(self) -> dict[str, Any]:
         total = sum(member.weight for member in self.members) or np.nan
-        outputs = sum(member.weight / total * member.semantics for member in self.members)
+        outputs: Any = sum(member.weight / total * member.semantics for member in self.members)
         return {"members": len(self.members), "error": self._state.data.error(outputs)}
 
     def _print(self, verbose: bool) -> None:

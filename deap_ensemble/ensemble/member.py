@@ -107,7 +107,8 @@ class Member:
 
     def __repr__(self) -> str:
         state = " (pruned)" if self._track is None else " (frozen)" * self.frozen
-        return f"<{self.kind} member {self.index}{state}: weight {self.weight:g}, error {self.error:.4g}>"
+        figures = f"weight {self.weight:g}, error {self.error:.4g}"
+        return f"<{self.kind} member {self.index}{state}: {figures}>"
 
     # The rest is for the manager.
 

@@ -40,7 +40,7 @@ def _fold_order(data: Data, rows: np.ndarray, rng: np.random.Generator) -> np.nd
     """A random order, with each class spread evenly along it."""
     rows, places = rng.permutation(rows), np.zeros(len(rows))
     for k in range(data.n_classes):
-        count = np.count_nonzero(members := data.target[rows] == k)
+        count = int(np.count_nonzero(members := data.target[rows] == k))
         places[members] = (np.arange(count) + rng.random()) / max(count, 1)
     return rows[places.argsort(kind="stable")] if data.n_classes else rows
 

@@ -80,7 +80,7 @@ class Track(NamedTuple):
         """With a report for each champion that `dump` was asked for."""
         graph, hold = population.kind.graph, population.hold
         cohort, own, *others = records.load(graph, record)
-        memory = record["memory"] and hold(*records.load(graph, record["memory"]))
+        memory = record["memory"] and hold(records.load(graph, record["memory"])[0])
         generation = Generation(int(record["age"]), hold(cohort), population.crown(own), memory)
         track = cls(population, generation, generation, {})
         return track, [

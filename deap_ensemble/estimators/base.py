@@ -133,7 +133,10 @@ class EnsembleEstimator(Estimator):
         if not isinstance(toolboxes, list | tuple):
             toolboxes = [toolboxes]
         # Each row is left out by one member of each group.
-        shared = {"count": self.n_members, "sample": 1 - 1 / min(max(self.n_members, 5), len(X))}
+        shared: dict[str, Any] = {
+            "count": self.n_members,
+            "sample": 1 - 1 / min(max(self.n_members, 5), len(X)),
+        }
         for entry in toolboxes:
             manager.add(
                 **shared | (dict(entry) if isinstance(entry, Mapping) else {"toolbox": entry})

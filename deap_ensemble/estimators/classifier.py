@@ -106,7 +106,7 @@ class GPEnsembleClassifier(Classifier, EnsembleEstimator):
 
 def default_toolboxes(n_features: int) -> list[dict[str, Any]]:
     pset = primitive_set(n_features)
-    clusters = {"toolbox": m3gp.toolbox(pset), "size": 17, "cxpb": 0.15, "mutpb": 0.85}
+    clusters = {"toolbox": m3gp.toolbox(pset), "size": 33, "cxpb": 0.15, "mutpb": 0.85}
     return [semantic_toolbox(pset), clusters]
 
 

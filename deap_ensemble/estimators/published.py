@@ -99,7 +99,7 @@ class M2GPClassifier(_Published):
             before, shorter = member.best.fitness, list(member.population)
             with seeded_globals(seed + dimensions):
                 member.population = [type(each)([*each, toolbox.tree()]) for each in shorter]
-            if member.best.fitness <= before:
+            if member.best.fitness < before or before.wvalues == (1,):
                 member.population = shorter
                 break
         return manager

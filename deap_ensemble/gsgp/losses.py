@@ -40,15 +40,10 @@ class LogLoss:
         """That of one class, drawn in proportion to how unsure it is."""
         totals = self.curvatures.sum(axis=1)
         k = np.searchsorted(totals.cumsum()[:-1], uniforms(rng, 1)[0] * totals.sum())
-        return self.ratios[k], self.curvatures[k] / totals[k], L[0] / totals[k]
+        return self.ratios[k], self.curvatures[k] / totals[k], _RIDGE / totals[k]
 
     def step(self, term: np.ndarray, rate: float) -> np.ndarray:
-        rate *= L[1] * (
-            1 - 1 / len(self.logits)
-        )  # every class moves, and only their differences count
-        lines = fitting.newton_step(term, self.logits, self.ratios, self.curvatures, L[0], rate)
+        rate *= 1.5 * (1 - 1 / len(self.logits))  # all classes move, and only differences count
+        lines = fitting.newton_step(term, self.logits, self.ratios, self.curvatures, _RIDGE, rate)
         self._linearise()
         return lines
-
-
-L = [1.0, 2.0]

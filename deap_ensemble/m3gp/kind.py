@@ -128,11 +128,8 @@ class Gaussians(Transformations):
     gaussian = True
 
     def assess(self, dimensions: np.ndarray) -> np.ndarray:
-        charge = G[0] * (dimensions != NONE).sum(axis=1) / len(self.weights)
+        charge = (dimensions != NONE).sum(axis=1) / len(self.weights)
         return -super().assess(dimensions) * (1 + charge)
-
-
-G = [2.0]
 
 
 class Teams(Transformations):

@@ -16,7 +16,7 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     """From members x classes x rows, probabilities as members x rows x classes."""
     scores = np.nan_to_num(scores, nan=-1e300).clip(-1e300, 1e300)  # if all fail, all are equal
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return (odds / sum(odds.swapaxes(0, 1))[:, None]).swapaxes(1, 2)
+    return (odds / odds.cumsum(axis=1)[:, -1:]).swapaxes(1, 2)
 
 
 def average(outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:

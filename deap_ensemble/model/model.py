@@ -21,6 +21,9 @@ class Scaling(NamedTuple):
     spread: Any = 1.0
 
 
+_UNSCALED = Scaling()
+
+
 class Formula(NamedTuple):
     """A model that is small enough to read, and its error on rows that it was not fitted to."""
 
@@ -42,8 +45,8 @@ class Model:
     weights: np.ndarray
     n_features: int
     feature_names: tuple[str, ...] | None = None
-    features: Scaling = Scaling()
-    target: Scaling = Scaling()
+    features: Scaling = _UNSCALED
+    target: Scaling = _UNSCALED
     bounds: tuple[float, float] | None = None
     formula: Formula | None = None
     classes: tuple | None = None
@@ -92,7 +95,7 @@ class Model:
             yield mean * self.target.spread + self.target.mean, deviation
 
     def to_numpy(self) -> str:
-        """The source of a module that needs only NumPy, and whose `predict(X)` equals this one's."""
+        """Source code that needs only NumPy, and whose `predict(X)` equals this model's."""
         return export.numpy_source(self)
 
     def to_sympy(self) -> Any:

@@ -46,7 +46,7 @@ class Generation(NamedTuple):
 
 
 class Population:
-    """Makes each generation from the last. The result depends on that, the seed and nothing else."""
+    """Makes each generation from the last. The result depends on that and the seed alone."""
 
     def __init__(
         self, blueprint: Blueprint, kind: Kind, weights: Sequence[float], seed: int

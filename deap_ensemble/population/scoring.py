@@ -76,9 +76,9 @@ class UserScoring(Scoring):
         scores = np.empty((len(which), len(self.weights)))
         for i, values in enumerate(self.map(partial(_attempt, self.function), individuals)):
             if isinstance(values, Exception):
-                if np.isfinite(self.kind.outputs(cohort.genes[which[i : i + 1]])).all():
-                    if not isinstance(values, OverflowError):
-                        raise values  # no primitive did this
+                sound = np.isfinite(self.kind.outputs(cohort.genes[which[i : i + 1]])).all()
+                if sound and not isinstance(values, OverflowError):
+                    raise values  # no primitive did this
                 values = np.full_like(self.weights, np.nan)
             if np.shape(values) != self.weights.shape:
                 raise ValueError(

@@ -42,7 +42,7 @@ def _double_tournament(
             return groups[np.arange(len(groups)), merit[groups].argmax(axis=1)]
 
         def shorter(entrants: np.ndarray) -> np.ndarray:
-            one, other = entrants.reshape(2, -1)
+            one, other = entrants[::2], entrants[1::2]
             edge = np.sign(lengths[other] - lengths[one]) * (parsimony_size - 1) / 2
             return np.where(uniforms(rng, len(one)) < 0.5 + edge, one, other)
 
@@ -65,7 +65,7 @@ LEXICASE: dict[Any, Callable[..., Select]] = {
     tools.selEpsilonLexicase: _lexicase,
     tools.selAutomaticEpsilonLexicase: partial(_lexicase, epsilon=math.nan),
 }
-KNOWN = LEXICASE | {
+KNOWN: dict[Any, Callable[..., Select]] = LEXICASE | {
     tools.selTournament: _tournament,
     tools.selRandom: partial(_tournament, tournsize=1),
     tools.selBest: _best,
@@ -91,4 +91,4 @@ def through_python(scoring: Scoring, function: Callable[..., Any]) -> Select:
 
 def fittest(merit: np.ndarray, count: int) -> np.ndarray:
     """Best first, and of equals the earliest."""
-    return merit.argmax(keepdims=True) if count == 1 else (-merit).argsort(kind="stable")[:count]
+    return merit.argmax(0, keepdims=True) if count == 1 else (-merit).argsort(kind="stable")[:count]

@@ -21,10 +21,10 @@ class Stages:
         self.reasons: list[str] = []  # why a stage runs in Python
         self.scoring = self._scoring(weights)
         self.select = self._select()
-        self.mate = self._variation("mate") if blueprint.cxpb else None
-        self.mutate = self._variation("mutate") if blueprint.mutpb else None
+        self.mate: Any = self._variation("mate") if blueprint.cxpb else None
+        self.mutate: Any = self._variation("mutate") if blueprint.mutpb else None
         self.tune = self._variation("tune") if hasattr(self._toolbox, "tune") else None
-        self.polish = self._variation("polish") if hasattr(self._toolbox, "polish") else None
+        self.polish: Any = self._variation("polish") if hasattr(self._toolbox, "polish") else None
 
     def _scoring(self, weights: Sequence[float]) -> Scoring:
         toolbox, kind = self._toolbox, self._kind

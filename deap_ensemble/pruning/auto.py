@@ -12,7 +12,7 @@ from ..ensemble.member import Member
 _NEGLIGIBLE = 0.005  # as a share of the ensemble's mean squared error
 _WORTHWHILE = 0.015  # the gain for which it is worth running twice as long
 _LUCK = 0.05  # the gain that even a stalled group may yet make
-_ALIKE = 0.5
+_ALIKE = 0.25
 _WARMUP = 20
 _FEWEST = 3
 
@@ -76,7 +76,7 @@ def _residual_products(manager: EnsembleManager, groups: list[list[Member]]) -> 
     weights = manager.sample_weight * known.any(0).reshape(len(manager.y), -1)[:, 0]
     scaled = (residuals.swapaxes(1, -1) * np.sqrt(weights / weights.sum())).reshape(len(groups), -1)
     products = np.einsum("ir,jr->ij", scaled, scaled)
-    # Much of what sets two groups' residuals apart is noise that each group's mean removes anyway.
+    # Some of what sets two groups' residuals apart is noise that each group's mean removes anyway.
     alike = np.sqrt(np.outer(products.diagonal(), products.diagonal()))
     return (1 - _ALIKE) * products + _ALIKE * alike
 

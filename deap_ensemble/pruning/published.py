@@ -83,7 +83,7 @@ class _Threshold(ABC):
 
 
 class Correlation(_Threshold):
-    """Similar when Pearson's correlation is above `threshold`; if probabilistic, with that chance."""
+    """Similar when Pearson's correlation is above `threshold`; if probabilistic, that often."""
 
     _measure = "correlation"
 
@@ -129,7 +129,7 @@ class Entropy(_Threshold):
         else:
             entropies, labels = self._entropies.take(old, 0).take(old, 1), self._labels[old]
         bins = max(2, math.isqrt(len(semantics[0])))
-        for i in new.nonzero()[0]:
+        for i in new.nonzero()[0].tolist():
             labels[i] = similarity.discretise(np.array(semantics[i], float).ravel(), bins)
         similarity.joint_entropies(labels, new, bins, _n_log_n(size), entropies)
         self._known, self._entropies, self._labels = list(semantics), entropies, labels

@@ -109,7 +109,7 @@ class Tuner:
         return templates
 
     def _tune(self, genes: np.ndarray) -> np.ndarray:
-        graph, language, data = self.kind.graph, self.kind.language, self.kind.sample.data
+        graph, data = self.kind.graph, self.kind.sample.data
         nodes = graph.table.nodes.take(graph.flatten(genes))
         symbols, values, offsets = nodes["symbol"].astype(np.int64), nodes["value"], nodes["offset"]
         trees = self.templates.take(symbols)

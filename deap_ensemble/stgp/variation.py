@@ -212,11 +212,11 @@ def _one_of(kind: Kind, operators: Sequence[Callable[..., Any]]) -> Callable[...
     return mutate
 
 
-CROSSOVERS = {
+CROSSOVERS: dict[Any, Callable[..., Any]] = {
     gp.cxOnePoint: lambda kind: _crossover(kind),
     gp.cxOnePointLeafBiased: lambda kind, termpb: _crossover(kind, termpb),
 }
-MUTATIONS = {
+MUTATIONS: dict[Any, Callable[..., Any]] = {
     gp.mutUniform: _uniform,
     gp.mutNodeReplacement: _node_replacement,
     gp.mutInsert: _insert,
