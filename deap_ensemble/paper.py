@@ -73,8 +73,8 @@ def gsgp_toolbox(pset: Any, X: Any = None, y: Any = None) -> base.Toolbox:
     """Ramped half-and-half, tournaments of 4, `cxGeometric` and `mutGeometric`."""
     box = gsgp.toolbox(pset, X, y)
     box.register("expr", stgp.genRamped, pset=pset, min_=1, max_=_DEPTH)
-    for role in ("individual", "population"):
-        box.register(role, getattr(box, role), expr=box.expr)
+    box.register("individual", box.individual, expr=box.expr)
+    box.register("population", tools.initRepeat, list, box.individual)
     box.register("mutate", gsgp.mutGeometric)
     return box
 

@@ -61,7 +61,7 @@ def test_the_fitted_step_is_a_share_of_the_ridge_step(data):
     random.seed(0)
     X, y = data
     toolbox = gsgp.toolbox(primitive_set(3), X, y)
-    (child,) = gsgp.mutFitted(toolbox.individual(), rate=0.05)
+    (child,) = gsgp.mutFitted(*toolbox.population(n=1), rate=0.05)
     program = child.ancestry.graph.table
     slope = program.nodes["value"][child.root.ids[0]]
     term = (child.semantics - y.mean()) / slope
@@ -130,3 +130,12 @@ def test_auto_needs_left_out_rows(data):
     manager.register(pruning.Auto())
     with pytest.raises(ValueError, match="no left-out rows"):
         manager.evolve(1)
+
+
+def test_auto_keeps_groups_that_it_cannot_compare(data):
+    manager = EnsembleManager(*data, seed=0)
+    for _ in range(4):  # each leaves out other rows
+        manager.add(gsgp.toolbox(primitive_set(3)), size=2, sample=0.75)
+    manager.register(pruning.Auto())
+    manager.evolve(5000)
+    assert len(manager.members) == 4

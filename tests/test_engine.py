@@ -70,6 +70,7 @@ PSETS = {
         (lambda a, b, c, d: c if a < b else d, 4),
         (lambda a: math.sqrt(abs(a)), 1),
         (lambda a, b: a, 2),
+        (lambda a: float(a > 0) + math.pow(abs(a), 0.5), 1),
     ),
     "raising": lambda: pset_of(
         (operator.truediv, 2), (math.log, 1), (min, 2), (operator.lt, 2), (lambda a: a**2, 1)

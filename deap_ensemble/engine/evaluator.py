@@ -44,7 +44,12 @@ class Evaluator:
 
     def outputs(self, roots: np.ndarray) -> np.ndarray:
         """One vector a root."""
-        outputs = np.empty((len(roots), len(self.rows.target)))
+        n_rows, marks = len(self.rows.target), self._cache.marks
+        if len(roots) == 1 and roots[0] < len(marks):  # most often a champion, just evaluated
+            slot = marks["operand"][roots[0]].item() - len(self.rows.columns)
+            if slot >= 0:
+                return self._slots[slot : slot + 1, :n_rows].copy()
+        outputs = np.empty((len(roots), n_rows))
         results = self._run(roots, _NO_ERRORS, outputs)
         for i, result in enumerate(results.tolist()):
             if result != i:  # a repeated root

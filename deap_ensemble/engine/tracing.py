@@ -168,6 +168,7 @@ _MATH: dict[Any, Callable] = {
     math.sin: _checked("sin", _isinf, ValueError),
     math.cos: _checked("cos", _isinf, ValueError),
     math.tan: _checked("tan", _isinf, ValueError),
+    math.pow: lambda a, b: a**b,
     math.tanh: lambda x: x.make("tanh", x),
     math.atan: lambda x: x.make("arctan", x),
     **{getattr(math, name): _COMPOSITES[name] for name in ("fabs", "isnan", "isinf", "isfinite")},
@@ -190,6 +191,8 @@ def _lenient(value: Any, depth: int = 3) -> Any:
     scope = dict(value.__globals__)
     named = [name for name in value.__code__.co_names if name in scope]
     scope |= {name: _lenient(scope[name], depth - 1) for name in named}
+    if "float" in value.__code__.co_names:
+        scope.setdefault("float", _standing_in(float, lambda x: x))
     cells = tuple(CellType(_lenient(c.cell_contents, depth - 1)) for c in value.__closure__ or ())
     copy = FunctionType(value.__code__, scope, value.__name__, value.__defaults__, cells)
     copy.__kwdefaults__ = value.__kwdefaults__

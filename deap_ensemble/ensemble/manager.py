@@ -36,7 +36,7 @@ class EnsembleManager:
     Parameters
     ----------
     X, y : array-like
-        The training rows and their target.
+        The training rows and their target: one number a row, or one 0/1 column a class.
     seed : int, optional
         One seed gives one model. The global generators are left as they were.
     sample_weight : array-like, optional
@@ -196,9 +196,8 @@ class EnsembleManager:
         self._state.members.remove(member)
         member.discard()
         self._frozen = None
-        self.prunings.append(
-            Pruning(self.generation, member.index, None if into is None else into.index, reason)
-        )
+        heir = None if into is None else into.index
+        self.prunings.append(Pruning(self.generation, member.index, heir, reason))
 
     @property
     def model(self) -> Model:
@@ -235,21 +234,13 @@ class EnsembleManager:
                 member.advance(1 if member.calls_user_operators else count)
             self._seconds_a_generation = (time.perf_counter() - start) / count
         active = [member for member in self.members if not member.frozen]
-        changes: list[tuple[Any, dict]] = [(member, member.next_state()) for member in active]
-        changes += [
-            (
-                self._state,
-                {"generation": self.generation + 1, "callbacks_due": len(self._state.callbacks)},
-            )
-        ]
-        set_together(changes)
+        clock = {"generation": self.generation + 1, "callbacks_due": len(self._state.callbacks)}
+        set_together([(self._state, clock), *((member, member.next_state()) for member in active)])
         self._record([member.report for member in active], stats, halloffame)
 
     def _reach(self) -> int:
         """How far populations may run before they meet. It changes the speed, never a result."""
-        if not all(
-            getattr(callback, "champions_only", False) for callback in self._state.callbacks
-        ):
+        if not all(getattr(each, "champions_only", False) for each in self._state.callbacks):
             return 1
         affordable = int(_ROUND_SECONDS / (self._seconds_a_generation + 1e-9))
         return max(1, min(self.generation // 4, affordable, _MOST_AHEAD))

@@ -138,9 +138,8 @@ class EnsembleEstimator(Estimator):
             "sample": 1 - 1 / min(max(self.n_members, 5), len(X)),
         }
         for entry in toolboxes:
-            manager.add(
-                **shared | (dict(entry) if isinstance(entry, Mapping) else {"toolbox": entry})
-            )
+            own = dict(entry) if isinstance(entry, Mapping) else {"toolbox": entry}
+            manager.add(**shared | own)
         if self.pruning == "auto":
             manager.register(pruning.Auto())
         else:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from deap import base, gp, tools
 
 from ..population.kind import CACHE_BYTES
 from ..population.language import Language
+from ..population.sample import Sample
 from ..population.standalone import CachedError, whole_sample
+from ..stgp import genRamped
 from .ancestry import Ancestry, Individual
 from .kind import Geometric
 from .operators import cxGeometric, mutFitted, mutGeometric
@@ -25,15 +28,15 @@ def toolbox(pset: Any, X: Any = None, y: Any = None) -> base.Toolbox:
     box = base.Toolbox()
     box.pset = pset
     if X is None and y is None:
-        ancestry = Ancestry(language)
+        ancestry, bound = Ancestry(language), {}
     else:
         evaluate = _Evaluate(Geometric(language, whole_sample(language, X, y), CACHE_BYTES))
-        ancestry = evaluate.kind.ancestry
+        ancestry, bound = evaluate.kind.ancestry, {"sample": evaluate.kind.sample}
         box.register("evaluate", evaluate)
         box.register("map", evaluate.map)
-    box.register("expr", list, [gp.Terminal(0.0, False, pset.ret)])  # the steps do the rest
+    box.register("expr", genRamped, pset=pset, min_=1, max_=3)
     box.register("individual", _individual, ancestry, expr=box.expr)
-    box.register("population", _population, ancestry, expr=box.expr)
+    box.register("population", _faint_population, ancestry, expr=box.expr, **bound)
     box.register("select", tools.selTournament, tournsize=4)
     box.register("mate", cxGeometric)
     box.register("mutate", mutFitted)
@@ -44,9 +47,16 @@ def _individual(ancestry: Ancestry, tree: Any = None, *, expr: Any) -> Individua
     return Individual(ancestry, ancestry.admit([expr() if tree is None else tree])[0])
 
 
-def _population(ancestry: Ancestry, n: int, *, expr: Any) -> list[Individual]:
+def _faint_population(
+    ancestry: Ancestry, n: int, *, expr: Any, sample: Sample | None = None
+) -> list[Individual]:
+    """Zero, and slight bounded steps from it: a raw random tree would take many steps to undo."""
     ancestry.graph.tidy()
-    return [Individual(ancestry, node) for node in ancestry.admit([expr() for _ in range(n)])]
+    zero = ancestry.admit([[gp.Terminal(0.0, False, ancestry.language.pset.ret)]])
+    terms = ancestry.squash(ancestry.admit([expr() for _ in range(n - 1)]), 1.0)
+    size = 0.02 * (1.0 if sample is None else float(np.std(sample.y)))
+    steps = ancestry.step(zero.repeat(len(terms)), terms, size, 0.0)
+    return [Individual(ancestry, node) for node in [*zero, *steps][:n]]
 
 
 class _Evaluate(CachedError):

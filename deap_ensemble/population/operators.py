@@ -89,4 +89,6 @@ def describe(value: Any) -> str:
         arguments += [f"{name}={describe(v)}" for name, v in sorted(operator.keywords.items())]
         name = getattr(operator.function, "__name__", operator.name)
         return f"{name}({', '.join(arguments)})" + "".join(f" {x}" for x in operator.limits)
+    if isinstance(value, list | tuple) and value and all(map(callable, value)):
+        return f"({', '.join(map(describe, value))})"
     return repr(value) if isinstance(value, int | float | str | None) else type(value).__name__

@@ -74,9 +74,9 @@ KNOWN: dict[Any, Callable[..., Select]] = LEXICASE | {
 
 
 def through_python(scoring: Scoring, function: Callable[..., Any]) -> Select:
-    def select(cohort: Cohort, count: int, _rng: np.ndarray) -> Cohort:
+    def select(cohort: Cohort, _count: int, _rng: np.ndarray) -> Cohort:
         individuals = cohort.individuals(scoring.kind)
-        chosen = list(function(individuals, count))
+        chosen = list(function(individuals, len(individuals)))  # as eaSimple asks
         if not chosen:
             raise ValueError("select returned no individuals")
         places = {id(individual): i for i, individual in enumerate(individuals)}

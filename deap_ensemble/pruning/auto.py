@@ -12,9 +12,9 @@ from ..ensemble.member import Member
 _NEGLIGIBLE = 0.005  # as a share of the ensemble's mean squared error
 _WORTHWHILE = 0.015  # the gain for which it is worth running twice as long
 _LUCK = 0.05  # the gain that even a stalled group may yet make
-_ALIKE = 0.25
-_WARMUP = 20
-_FEWEST = 3
+_ALIKE = 0.25  # how far the correlation of two groups' residuals is raised towards 1
+_WARMUP = 20  # generations; tuned trees start more slowly than GSGP
+_FEWEST = 3  # members of a group, so that two can outvote a blow-up
 
 
 class Auto:
@@ -87,9 +87,8 @@ def _blend(products: np.ndarray) -> tuple[np.ndarray, float]:
 
     count, scale = len(products), products.diagonal().min() or products.max() or 1.0
     # The least of w'Cw + (sum(w) - 1)**2 lies in the same direction as the constrained one.
-    factor = np.linalg.cholesky(
-        products / scale + np.diag(1e-9 * products.diagonal() / scale + 1e-12)
-    )
+    jitter = np.diag(1e-9 * products.diagonal() / scale + 1e-12)
+    factor = np.linalg.cholesky(products / scale + jitter)
     shares = nnls(np.vstack([factor.T, np.ones(count)]), np.eye(count + 1)[-1])[0]
     shares /= shares.sum()
     return shares, float(shares @ products @ shares)
@@ -98,11 +97,10 @@ def _blend(products: np.ndarray) -> tuple[np.ndarray, float]:
 def _unpromising(
     products: np.ndarray, histories: list[list[float]], frozen: list[bool]
 ) -> list[int]:
-    """The groups whose progress would not matter, if all gained twice again what they lately did."""
+    """The groups whose progress would not matter, if each kept up its recent pace."""
     errors = products.diagonal() + 1e-300
-    lowest, earlier = (
-        np.array([(each[-1], each[len(each) * 3 // 4]) for each in histories]).T + 1e-300
-    )
+    lowest = np.array([history[-1] for history in histories]) + 1e-300
+    earlier = np.array([history[len(history) * 3 // 4] for history in histories]) + 1e-300
     now = np.sqrt(lowest / errors)
     later = np.where(frozen, now, now * np.sqrt(np.minimum((lowest / earlier) ** 2, 1 - _LUCK)))
     hope, found = _blend(products * np.outer(later, later))[1], []
@@ -120,13 +118,20 @@ def _prune_idle_groups(manager: EnsembleManager) -> np.ndarray:
     groups = list(validation.groups(manager).values())
     products = _residual_products(manager, groups)
     for k in reversed(range(len(groups))):
-        if len(products) > 1 and _frozen(groups[k]):
+        if _frozen(groups[k]) and _comparable(manager, groups[k]):
             without = np.delete(np.delete(products, k, 0), k, 1)
             if _blend(without)[1] <= (1 + _NEGLIGIBLE) * _blend(products)[1]:
                 products = without
                 for member in groups[k]:
                     manager.prune(member, reason="its group does not lower the left-out error")
     return products
+
+
+def _comparable(manager: EnsembleManager, members: list[Member]) -> bool:
+    """Whether other groups left out most of the rows that this one is judged on."""
+    others = [member for member in manager.members if member not in members]
+    own, theirs = (np.any([m.sample == 0 for m in each], axis=0) for each in (members, others))
+    return bool(np.mean((own & theirs)[own]) >= 0.8)
 
 
 def _thin(manager: EnsembleManager, members: list[Member], share: float, allowed: float) -> None:

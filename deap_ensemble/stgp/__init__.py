@@ -24,7 +24,10 @@ __all__ = [
 
 
 def toolbox(pset: Any, max_nodes: int = 100) -> base.Toolbox:
-    """A DEAP toolbox for trees over a primitive set."""
+    """A DEAP toolbox for trees over a primitive set, with scaling and tuned constants.
+
+    Crossover and mutation stop at `max_nodes`; the scaling may add four more.
+    """
     box = base.Toolbox()
     box.pset = pset
     box.register("expr", genRamped, pset=pset, min_=1, max_=2)
@@ -37,11 +40,8 @@ def toolbox(pset: Any, max_nodes: int = 100) -> base.Toolbox:
     box.register("regrow", gp.mutUniform, expr=box.expr_mut, pset=pset)
     box.register("insert", gp.mutInsert, pset=pset)
     box.register("replace", gp.mutNodeReplacement, pset=pset)
-    box.register(
-        "mutate",
-        mutOneOf,
-        operators=(box.insert, box.insert, box.regrow, box.replace, gp.mutShrink),
-    )
+    mutations = box.insert, box.insert, box.regrow, box.replace, gp.mutShrink
+    box.register("mutate", mutOneOf, operators=mutations)
     box.register("tune", tuneConstants, pset=pset)
     for role in ("mate", "mutate"):
         box.decorate(role, gp.staticLimit(len, max_nodes))

@@ -1,0 +1,50 @@
+"""Imports point downward only."""
+
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+import deap_ensemble
+
+ROOT = Path(deap_ensemble.__file__).parent
+LAYERS = [
+    {"engine", "datasets"},
+    {"model"},
+    {"population"},
+    {"stgp", "gsgp", "m3gp", "kinds"},
+    {"ensemble", "callbacks", "pruning"},
+    {"paper", "estimators", "__init__"},
+]
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+
+
+def imports(path):
+    package = ".".join(path.relative_to(ROOT.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from ([*module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("part", LEVEL)
+def test_imports(part):
+    paths = [*ROOT.glob(f"{part}.py"), *ROOT.glob(f"{part}/*.py")]
+    found = [name for path in paths for name in imports(path)]
+    ours = {name[1] for name in found if name[0] == "deap_ensemble"}
+    assert paths
+    assert all(LEVEL[name] <= LEVEL[part] for name in ours)
+    if part in ("engine", "model"):
+        assert not {"deap", "sklearn"} & {name[0] for name in found}
+    if part == "ensemble":
+        assert not {"stgp", "gsgp", "m3gp"} & ours
+
+
+def test_importing_the_package_leaves_the_slow_libraries_alone():
+    code = "import sys, deap_ensemble; assert not {'sklearn', 'sympy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
