@@ -28,9 +28,13 @@ def test_examples(path, capsys):
     assert re.search(EXPECTED[path.stem], capsys.readouterr().out, re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/from-deap.md", "docs/callbacks.md", "docs/estimators.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/from-deap.md", "docs/callbacks.md", "docs/estimators.md"]
+)
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
+    )
     assert blocks
     exec("\n".join(blocks), {})

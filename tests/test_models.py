@@ -1,6 +1,5 @@
 import copy
 import math
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from deap_ensemble import EnsembleManager, GPEnsembleRegressor, gsgp, primitive_
 from deap_ensemble.model import archive
 
 NAMES = ["lambda", "N", "add", "a b", "temp_%", 'x"""\n\\']
-SAMPLES = Path(__file__).parent / "samples"
 
 
 @pytest.fixture(scope="module")

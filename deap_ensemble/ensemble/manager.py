@@ -19,7 +19,7 @@ from ..population.blueprint import Blueprint, check_count
 from ..population.kind import CACHE_BYTES
 from ..population.randomness import seeded_globals
 from ..population.sample import Data
-from . import checkpoint, sampling
+from . import checkpoint, execution, sampling
 from .member import Member
 from .state import Pruning, State, generator, member_seed
 from .track import Track
@@ -41,6 +41,8 @@ class EnsembleManager:
         One seed gives one model. The global generators are left as they were.
     sample_weight : array-like, optional
         How much each row counts.
+    n_jobs : int, optional
+        How many populations evolve at once; -1 for all cores. It never changes a result.
     cache_bytes : int
         Each population's budget for cached outputs. It changes the speed, never a result.
     """
@@ -52,6 +54,7 @@ class EnsembleManager:
         seed: int | None = None,
         *,
         sample_weight: Any = None,
+        n_jobs: int | None = None,
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
         check_count("cache_bytes", cache_bytes, 0)
@@ -61,6 +64,8 @@ class EnsembleManager:
         self._state = State(
             Data(X, y, sample_weight), int(cache_bytes), entropy, generator(entropy)
         )
+        execution.count_workers(n_jobs)
+        self.n_jobs = n_jobs
         self._evolving = self._stopped = False
         self._seconds_a_generation = 0.0
         self._frozen: tuple[list, Program] | None = None
@@ -158,6 +163,7 @@ class EnsembleManager:
         self._require_members()
         if self._evolving:
             raise RuntimeError("a callback cannot call evolve")
+        workers = execution.count_workers(self.n_jobs)
         observed = stats is not None or halloffame is not None
         self.logbook.header = [*_FIELDS, *getattr(stats, "fields", ())]
         last, self._evolving, self._stopped = self.generation + ngen, True, False
@@ -170,7 +176,9 @@ class EnsembleManager:
                 while self.generation < last and not self._stopped:
                     if all(member.frozen for member in self.members):
                         break
-                    self._step(1 if observed else last - self.generation, stats, halloffame)
+                    self._step(
+                        1 if observed else last - self.generation, workers, stats, halloffame
+                    )
                     self._run_callbacks()
                     self._print(verbose)
                     bar.update()
@@ -225,13 +233,12 @@ class EnsembleManager:
             raise RuntimeError("a callback cannot call restore")
         checkpoint.restore(path, self._state)
 
-    def _step(self, remaining: int, stats: Any, halloffame: Any) -> None:
+    def _step(self, remaining: int, workers: int, stats: Any, halloffame: Any) -> None:
         for member in self.members:
             member.take_edits()
         if behind := [member for member in self.members if member.needs_advance()]:
             count, start = min(remaining, self._reach()), time.perf_counter()
-            for member in behind:
-                member.advance(1 if member.calls_user_operators else count)
+            execution.advance(behind, count, workers)
             self._seconds_a_generation = (time.perf_counter() - start) / count
         active = [member for member in self.members if not member.frozen]
         clock = {"generation": self.generation + 1, "callbacks_due": len(self._state.callbacks)}

@@ -36,9 +36,8 @@ class Member:
         self.sample = population.kind.sample.row_weights
         self.path_reasons = (*population.stages.reasons, *population.kind.language.reasons)
         self.frozen = False
-        self.calls_user_operators = bool(population.stages.reasons)
         self._weight = 1.0
-        self._track: Any = track
+        self.track: Any = track
         self._age = track.latest.age
         self._report = report
         self._ahead: list[Report] = []
@@ -106,7 +105,7 @@ class Member:
         self._ask(Track.release)
 
     def __repr__(self) -> str:
-        state = " (pruned)" if self._track is None else " (frozen)" * self.frozen
+        state = " (pruned)" if self.track is None else " (frozen)" * self.frozen
         figures = f"weight {self.weight:g}, error {self.error:.4g}"
         return f"<{self.kind} member {self.index}{state}: {figures}>"
 
@@ -115,9 +114,14 @@ class Member:
     def needs_advance(self) -> bool:
         return not self.frozen and not self._ahead
 
-    def advance(self, count: int) -> None:
-        keep = {report.champion for report in (self._report, self._bookmark) if report}
-        self._track, self._ahead = self._track.advance(count, keep)
+    def advance(self, count: int, cancelled: Callable[[], bool] = bool) -> None:
+        self.track, self._ahead = self.track.advance(count, self._champion_keys(), cancelled)
+
+    def follow(self, record: dict[str, Any], evaluations: Sequence[int]) -> None:
+        self.track, self._ahead = self.track.follow(record, evaluations, self._champion_keys())
+
+    def _champion_keys(self) -> list[int]:
+        return [report.champion for report in (self._report, self._bookmark) if report]
 
     def next_state(self) -> dict[str, Any]:
         """The attributes that make the next generation, which has been run, the present one."""
@@ -142,14 +146,14 @@ class Member:
             self._lent, self._lent_outline = lent, [(each, len(each)) for each in lent]
 
     def discard(self) -> None:
-        self._track = self._lent = self._bookmark = None
+        self.track = self._lent = self._bookmark = None
         self._lent_outline = []
         self._ahead.clear()
 
     def dump(self) -> dict[str, Any]:
         self.take_edits()
         self._rewind()
-        keys = [report.champion for report in (self._report, self._bookmark) if report]
+        keys = self._champion_keys()
         state = {
             "index": self.index,
             "group": self.group,
@@ -190,7 +194,7 @@ class Member:
             self._ahead.clear()
 
     def _ask(self, method: Callable[..., tuple[Track, Any]], *args: Any) -> Any:
-        if self._track is None:
+        if self.track is None:
             raise ValueError(f"member {self.index} has been pruned, and its population is gone")
-        self._track, answer = method(self._track, *args)
+        self.track, answer = method(self.track, *args)
         return answer

@@ -1,6 +1,6 @@
 """A population's course, which may be some generations ahead of its manager."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,15 +32,31 @@ class Track(NamedTuple):
         track = cls(population, generation, generation, {})
         return track, track._report(generation)
 
-    def advance(self, count: int, keep: Collection[int]) -> tuple["Track", list[Report]]:
+    def advance(
+        self, count: int, keep: Collection[int], cancelled: Callable[[], bool] = bool
+    ) -> tuple["Track", list[Report]]:
         """Run more generations, and forget the earlier champions whose keys are not kept."""
-        kept = {key: self.champions[key] for key in sorted(keep)}
-        track = self._replace(start=self.latest, champions=kept)
-        generation, reports = self.latest, []
-        for _ in range(count):
+        track, generation, reports = self._restarted(keep), self.latest, list[Report]()
+        while len(reports) < count and not cancelled():
             generation = self.population.step(generation)
             reports.append(track._report(generation))
         return track._replace(latest=generation), reports
+
+    def follow(
+        self, record: dict[str, Any], evaluations: Sequence[int], keep: Collection[int]
+    ) -> tuple["Track", list[Report]]:
+        """Like `advance`, but from the dump of a copy that has advanced."""
+        self.population.kind.graph.tidy()
+        track, (copy, _) = self._restarted(keep), Track.load(self.population, record)
+        reports = [
+            track._report(copy.latest._replace(champion=champion, evaluations=count))
+            for champion, count in zip(copy.champions.values(), evaluations, strict=True)
+        ]
+        return track._replace(latest=copy.latest), reports
+
+    def _restarted(self, keep: Collection[int]) -> "Track":
+        kept = {key: self.champions[key] for key in sorted(keep)}
+        return self._replace(start=self.latest, champions=kept)
 
     def rewind(self, age: int) -> tuple["Track", None]:
         generation = self.latest if age == self.latest.age else self.start

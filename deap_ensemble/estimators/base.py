@@ -1,12 +1,12 @@
 """Fitting an ensemble, whatever it predicts."""
 
+import pickle
 import time
 from collections.abc import Mapping
 from copy import deepcopy
 from numbers import Real
 from typing import Any
 
-import cloudpickle
 import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,6 +17,7 @@ from .. import callbacks, gsgp, pruning
 from ..ensemble.manager import EnsembleManager
 from ..model import inputs
 from ..model.model import Model, Scaling
+from ..population import pickling
 from ..population.blueprint import check_count
 from ..population.sample import spread
 
@@ -66,10 +67,10 @@ class Estimator(BaseEstimator):
         state = dict(super().__getstate__())
         if not getattr(self, "warm_start", False):  # it holds the training rows
             state.pop("manager_", None)
-        return {"state": cloudpickle.dumps(state)}  # pickle cannot write a decorated operator
+        return {"state": pickling.dumps(state)}  # pickle cannot write a decorated operator
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(cloudpickle.loads(state["state"]))
+        super().__setstate__(pickle.loads(state["state"]))
 
 
 class EnsembleEstimator(Estimator):
@@ -83,6 +84,7 @@ class EnsembleEstimator(Estimator):
         max_generations: int = 100,
         pruning: Any = "auto",
         max_time: float | None = None,
+        n_jobs: int | None = None,
         warm_start: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -91,6 +93,7 @@ class EnsembleEstimator(Estimator):
         self.max_generations = max_generations
         self.pruning = pruning
         self.max_time = max_time
+        self.n_jobs = n_jobs
         self.warm_start = warm_start
         self.random_state = random_state
 
@@ -122,6 +125,7 @@ class EnsembleEstimator(Estimator):
             self._fingerprint = fingerprint
         elif fingerprint != self._fingerprint:
             raise ValueError("warm_start goes on with the same rows; these are different")
+        self.manager_.n_jobs = self.n_jobs
         self.manager_.evolve(max(self.max_generations - self.manager_.generation, 0))
         self.n_generations_ = self.manager_.generation
         return self.manager_.model

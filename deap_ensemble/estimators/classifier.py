@@ -66,6 +66,7 @@ class GPEnsembleClassifier(Classifier, EnsembleEstimator):
         pruning: Any = "auto",
         class_weight: Any = None,
         max_time: float | None = None,
+        n_jobs: int | None = None,
         warm_start: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -75,6 +76,7 @@ class GPEnsembleClassifier(Classifier, EnsembleEstimator):
             max_generations=max_generations,
             pruning=pruning,
             max_time=max_time,
+            n_jobs=n_jobs,
             warm_start=warm_start,
             random_state=random_state,
         )

@@ -33,6 +33,8 @@ class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
     pruning : "auto", None or a callback
     max_time : float, optional
         A limit in seconds.
+    n_jobs : int, optional
+        How many populations evolve at once; -1 for all cores.
     warm_start : bool
         Let `fit` go on with the last run, on the same rows, up to a higher `max_generations`.
     random_state : int or RandomState, optional

@@ -1,12 +1,12 @@
 """The table in which geometric semantic individuals record where they come from."""
 
+import pickle
 import random
 import weakref
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from ..engine.graph import PAIR, Fragment, Graph, Roots
@@ -16,6 +16,7 @@ from ..engine.trees import Growth
 from ..model import inputs
 from ..model.combining import softmax
 from ..model.program import Program, batches
+from ..population import pickling
 from ..population.kind import FitnessMin
 from ..population.language import Language
 
@@ -137,12 +138,12 @@ class _Parcel:
         self.rows = dict(zip(living.tolist(), rows.tolist(), strict=True))
 
     def __reduce__(self) -> tuple:
-        pset = cloudpickle.dumps(self.ancestry.language.pset)  # primitives are often lambdas
+        pset = pickling.dumps(self.ancestry.language.pset)  # primitives are often lambdas
         return _unpack, (pset, self.ancestry.n_classes, self.ancestry.seed, self.fragment)
 
 
 def _unpack(pset: bytes, n_classes: int, seed: int | None, fragment: Fragment) -> Ancestry:
-    ancestry = Ancestry(Language(cloudpickle.loads(pset)), n_classes)
+    ancestry = Ancestry(Language(pickle.loads(pset)), n_classes)
     ancestry.seed = seed
     ancestry.graph.absorb(fragment)
     return ancestry

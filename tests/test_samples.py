@@ -1,0 +1,40 @@
+"""Files of every format version must go on opening. Never write these samples again."""
+
+from pathlib import Path
+
+import pytest
+
+from deap_ensemble import callbacks, datasets, load, paper
+
+SAMPLES = Path(__file__).parent / "samples"
+ROWS = datasets.load("yacht")[0][:14:6]
+
+
+def build():
+    manager = paper.manager(
+        *datasets.load("yacht"), "prob-correlation", n_stgp=2, n_gsgp=2, max_height=3
+    )
+    manager.register(callbacks.EarlyStopping())
+    return manager
+
+
+def test_a_regressor_of_version_1():
+    model = load(SAMPLES / "regressor-1.model")
+    assert model.predict(ROWS) == pytest.approx([0.621497736, 2.55642699, 34.1946905])
+    assert model.formula.model.predict(ROWS) == pytest.approx([0.654863818, 3.05261719, 34.5990326])
+
+
+def test_a_classifier_of_version_1():
+    model = load(SAMPLES / "classifier-1.model")
+    assert model.predict_proba(ROWS)[:, 0] == pytest.approx(
+        [0.0313944398, 0.123508983, 0.967679622]
+    )
+    assert model.classes == ("high", "low")
+
+
+def test_a_checkpoint_of_version_1():
+    manager = build()
+    manager.restore(SAMPLES / "run-1.checkpoint")
+    assert manager.predict(ROWS) == pytest.approx([4.81946384, 6.81209737, 23.937823])
+    assert (manager.generation, len(manager.prunings)) == (6, 3)
+    assert len(manager.evolve(2)) == 9
