@@ -64,7 +64,7 @@ class Trees(Kind):
 
 
 def tuneConstants(
-    individual: Any, pset: Any, sample: Sample, iterations: int = 3, best: int = 16
+    individual: Any, pset: Any, sample: Sample, iterations: int = 6, best: int = 16
 ) -> tuple[Any]:
     """Fit a tree to a sample, in place: scale its leaves and its output, and tune its constants.
 

@@ -53,7 +53,7 @@ def _parent_symbols(nodes: np.ndarray, symbols: np.ndarray) -> np.ndarray:
 class Tuner:
     """`tuneConstants` for many trees at once."""
 
-    def __init__(self, kind: Kind, pset: Any = None, iterations: int = 3, best: int = 16) -> None:
+    def __init__(self, kind: Kind, pset: Any = None, iterations: int = 6, best: int = 16) -> None:
         self.kind, self.iterations, self.best = kind, int(iterations), int(best)
         language, data = kind.language, kind.sample.data
         sample = kind.sample.thinned(_MOST_ROWS)
