@@ -27,6 +27,10 @@ def ours(X, y, seed, **settings):
     return results
 
 
+def median_of_ours(X, y, **settings):
+    return np.median([ours(X, y, seed, **settings) for seed in range(5)], axis=0)
+
+
 def divide(a, b):
     return np.divide(a, b, out=np.ones_like(a), where=b != 0)
 
@@ -98,7 +102,7 @@ def slim(X, y, X_test, y_test, seed):
     with tempfile.TemporaryDirectory() as folder:
         quiet = {"log_level": 0, "verbose": 0, "log_path": f"{folder}/log", "dataset_name": "data"}
         seconds, best = common.timed(gsgp, *tensors, seed=seed, **settings, **quiet)
-    return seconds, np.nan, float(best.fitness)
+    return seconds, "", float(best.fitness)
 
 
 def compare(name, what, mine, peer, theirs):
@@ -106,26 +110,21 @@ def compare(name, what, mine, peer, theirs):
 
 
 def main(names):
-    paper.manager(*datasets.load("yacht"), "standard", n_stgp=1, n_gsgp=1).evolve(100)  # compile
+    ours(*datasets.load("yacht"), 0, n_stgp=1, n_gsgp=0, max_height=HEIGHT)  # compile
+    ours(*datasets.load("yacht"), 0, n_stgp=0, n_gsgp=1)
+    np.seterr(all="ignore")
     figures = ("Seconds", "Nodes", "RMSE")
     common.header("Set", "Ours", *figures, "Peer", *figures, "Ratio")
-    for name in names:
-        X, y, X_test, y_test = common.split(*datasets.load(name), 0)
-        # Ours is quick enough to take the median of five seeds.
-        trees = [ours(X, y, seed, n_stgp=1, n_gsgp=0, max_height=HEIGHT) for seed in range(5)]
-        early, late = np.median(trees, axis=0)
-        compare(name, "STGP", late, "Operon", operon(X, y, 0))
-        semantic = np.median([ours(X, y, seed, n_stgp=0, n_gsgp=1)[1] for seed in range(5)], axis=0)
-        compare(
-            name,
-            "GSGP",
-            (semantic[0], np.nan, semantic[2]),
-            "slim_gsgp",
-            slim(X, y, X_test, y_test, 0),
-        )
-        deap_early, deap_late = plain_deap(X, y, 0)
-        compare(name, f"STGP, {EARLY} generations", early, "DEAP", deap_early)
-        compare(name, "STGP", late, "DEAP", deap_late)
+    splits, trees = {name: common.split(*datasets.load(name), 0) for name in names}, {}
+    for name, (X, y, X_test, y_test) in splits.items():
+        trees[name] = median_of_ours(X, y, n_stgp=1, n_gsgp=0, max_height=HEIGHT)
+        compare(name, "STGP", trees[name][1], "Operon", operon(X, y, 0))
+        seconds, _, error = median_of_ours(X, y, n_stgp=0, n_gsgp=1)[1]
+        compare(name, "GSGP", (seconds, "", error), "slim_gsgp", slim(X, y, X_test, y_test, 0))
+    for name, (X, y, _, _) in splits.items():
+        early, late = plain_deap(X, y, 0)
+        compare(name, f"STGP, {EARLY} generations", trees[name][0], "DEAP", early)
+        compare(name, "STGP", trees[name][1], "DEAP", late)
 
 
 if __name__ == "__main__":

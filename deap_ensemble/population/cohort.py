@@ -34,7 +34,7 @@ class Cohort:
         self.note_attributes(which, individuals)
 
     def note_attributes(self, which: Any, individuals: Sequence[Any]) -> None:
-        if self.attributes is None and all(len(vars(each)) == 1 for each in individuals):
+        if self.attributes is None and max(map(len, map(vars, individuals))) == 1:
             return
         self.attributes = self.every_attribute()
         self.attributes[which] = [

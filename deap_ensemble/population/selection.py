@@ -79,9 +79,9 @@ def through_python(scoring: Scoring, function: Callable[..., Any]) -> Select:
         chosen = list(function(individuals, len(individuals)))  # as eaSimple asks
         if not chosen:
             raise ValueError("select returned no individuals")
-        places = {id(individual): i for i, individual in enumerate(individuals)}
-        if all(id(individual) in places for individual in chosen):
-            pool = cohort.take(np.array([places[id(individual)] for individual in chosen]))
+        places = dict(zip(map(id, individuals), range(len(individuals)), strict=True))
+        if None not in (which := list(map(places.get, map(id, chosen)))):
+            pool = cohort.take(np.array(which))
             pool.note_attributes(slice(None), chosen)
             return pool
         return Cohort.of(scoring.kind, chosen, len(scoring.weights))

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,9 @@ class Trees(Kind):
             raise ValueError(
                 "an STGP tree has one output; for classes use GSGP or M3GP populations"
             )
-        self.container = type(example)
+        self.container, fitness = type(example), getattr(example, "fitness", None)
+        plain = fitness is not None and vars(fitness).keys() <= {"wvalues"}
+        self.plain_fitness: Any = type(fitness) if plain else None
         self.graph = Graph([*language.symbols, *self.extra_symbols])
         if sample.row_weights.all():
             self.on_sample = self.on_all_rows = Evaluator(self.graph, sample.all_rows, cache_bytes)
@@ -56,7 +59,15 @@ class Trees(Kind):
         return self.language.encode(self.graph, individuals)
 
     def decode(self, genes: np.ndarray) -> list[Any]:
-        return list(map(self.container, self.language.decode(self.graph, genes)))
+        trees = self.language.decode(self.graph, genes)
+        if self.plain_fitness is None:
+            return list(map(self.container, trees))
+        # Skip creator's slow constructors. The cohort restores any attribute that they set.
+        individuals: list[Any] = list(map(list.__new__, repeat(self.container, len(trees))))
+        for individual, nodes in zip(individuals, trees, strict=True):
+            individual += nodes
+            individual.fitness = object.__new__(self.plain_fitness)
+        return individuals
 
     def compile(self, role: str, operator: Operator) -> Callable[..., Any]:
         known: Any = variation.CROSSOVERS if role == "mate" else _MUTATIONS
