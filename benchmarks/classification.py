@@ -1,6 +1,6 @@
 """The classifiers against their published accuracy, a random forest, and the `m3gp` package.
 
-python benchmarks/classification.py FOLDER RESULTS.jsonl [published] [default] [speed] [--splits N]
+python benchmarks/classification.py FOLDER RESULTS.jsonl [published] [default] [speed]
 """
 
 import argparse
@@ -29,7 +29,8 @@ METHODS = {
     "Ours, balanced": GPEnsembleClassifier(class_weight="balanced"),
     "Forest, balanced": RandomForestClassifier(300, class_weight="balanced"),
 }
-DEFAULT_SPLITS = 5
+PUBLISHED_SPLITS, DEFAULT_SPLITS = 30, 5
+SLOW = {(method, name) for method in ("M3GP", "eM3GP") for name in ("wav", "im10")}
 
 
 def measure(method, X, y, seed):
@@ -51,10 +52,13 @@ def medians(results, sets, method, name, splits):
     return {figure: np.median([run[figure] for run in runs]) for figure in runs[0]}
 
 
-def published(results, sets, splits):
+def published(results, sets, slow_splits):
     common.header("", *SETS)
     for method, theirs in PUBLISHED.items():
-        ours = [medians(results, sets, method, name, splits) for name in SETS]
+        splits = {
+            name: slow_splits if (method, name) in SLOW else PUBLISHED_SPLITS for name in SETS
+        }
+        ours = [medians(results, sets, method, name, splits[name]) for name in SETS]
         common.row(f"{method}, published", *(f"{accuracy:.1f}" for accuracy in theirs))
         common.row(f"{method}, ours", *(f"{each['accuracy']:.1f}" for each in ours))
         common.row("dimensions", *(f"{each['dimensions']:g}" for each in ours))
@@ -101,9 +105,9 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("results")
     parser.add_argument("parts", nargs="*", default=["published", "default", "speed"])
-    parser.add_argument("--splits", type=int, default=30)
+    parser.add_argument("--slow-splits", type=int, default=PUBLISHED_SPLITS)
     arguments = parser.parse_args()
     all_sets = {name: common.read(arguments.folder / f"{name}.csv") for name in SETS}
     GPEnsembleClassifier().fit(*all_sets["im3"])  # compile
     for part in arguments.parts:
-        globals()[part](common.Results(arguments.results), all_sets, arguments.splits)
+        globals()[part](common.Results(arguments.results), all_sets, arguments.slow_splits)

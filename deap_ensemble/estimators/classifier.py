@@ -96,7 +96,7 @@ class GPEnsembleClassifier(Classifier, EnsembleEstimator):
             features=features,
             feature_names=self._names(),
             classes=tuple(classes.tolist()),
-            confidence=_confidence(self.manager_),
+            calibration=_calibration(self.manager_),
         )
         self.classes_ = classes
         self.feature_importances_ = importances(self.model_, X, seed)
@@ -112,8 +112,12 @@ def default_toolboxes(n_features: int) -> list[dict[str, Any]]:
     return [semantic_toolbox(pset), clusters]
 
 
-def _confidence(manager: EnsembleManager) -> float:
-    """The power of the probabilities that gives the least log loss on left-out rows."""
+def _calibration(manager: EnsembleManager) -> tuple[float, tuple[float, ...]]:
+    """What gives the least weighted log loss on left-out rows.
+
+    A model that has fitted its rows well has all but forgotten their weights, so heavily weighted
+    classes may need favouring again.
+    """
     total, shares = np.zeros(manager.y.shape), np.zeros(len(manager.y))
     for member in manager.members:
         rows = validation.left_out(manager, member)[0]
@@ -122,9 +126,16 @@ def _confidence(manager: EnsembleManager) -> float:
     rows = np.flatnonzero(shares)[:20_000]
     blend, truth = total[rows] / shares[rows, None], manager.y[rows] > 0
 
-    def loss(power: float) -> float:
-        return -np.average(
-            np.log(calibrate(blend, power)[truth]), weights=manager.sample_weight[rows]
-        )
+    totals, counts = (manager.y.T * manager.sample_weight).sum(axis=1), manager.y.sum(axis=0)
+    emphasis = np.where(counts > 0, totals / np.maximum(counts, 1), totals.sum() / counts.sum())
 
-    return float(minimize_scalar(loss, bounds=(0.5, 2.0), options={"xatol": 0.01}).x)
+    def loss(power: float, tilt: float) -> float:
+        probabilities = calibrate(blend, power, emphasis**tilt)[truth]
+        return -np.average(np.log(probabilities), weights=manager.sample_weight[rows])
+
+    def least(function: Any, low: float, high: float) -> float:
+        return float(minimize_scalar(function, bounds=(low, high), options={"xatol": 0.01}).x)
+
+    power = least(lambda power: loss(power, 0.0), 0.5, 2.0)
+    tilt = least(lambda tilt: loss(power, tilt), 0.0, 1.0)
+    return power, tuple((emphasis**tilt).tolist())

@@ -27,7 +27,7 @@ def average(outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return total
 
 
-def calibrate(probabilities: np.ndarray, confidence: float) -> np.ndarray:
-    """Make probabilities more or less sure, and never wholly so."""
-    odds = (probabilities + 1e-6) ** confidence
+def calibrate(probabilities: np.ndarray, power: float, factors: tuple[float, ...]) -> np.ndarray:
+    """Make probabilities more or less sure, never wholly so, and favour some classes."""
+    odds = (probabilities + 1e-6) ** power * factors
     return odds / odds.sum(axis=1, keepdims=True)

@@ -61,8 +61,8 @@ def numpy_source(model: Any) -> str:
     if model.bounds is not None:
         body += [f"members = restrain(members, *{model.bounds})"]
     body += [f"mean = average(members, np.array({model.weights.tolist()}))"]
-    if model.confidence is not None:
-        body += [f"mean = calibrate(mean, {model.confidence!r})"]
+    if model.calibration is not None:
+        body += [f"mean = calibrate(mean, *{model.calibration})"]
     body += [f"return mean * {model.target.spread!r} + {model.target.mean!r}"]
     name = "predict" if model.classes is None else "predict_proba"
     parts = [

@@ -50,7 +50,7 @@ class Model:
     bounds: tuple[float, float] | None = None
     formula: Formula | None = None
     classes: tuple | None = None
-    confidence: float | None = None  # the power to which probabilities are raised
+    calibration: tuple[float, tuple[float, ...]] | None = None  # a power, and a factor a class
 
     @property
     def n_classes(self) -> int:
@@ -90,8 +90,8 @@ class Model:
                 deviation = (
                     np.sqrt(average((outputs - mean) ** 2, self.weights)) * self.target.spread
                 )
-            if self.confidence is not None:
-                mean = calibrate(mean, self.confidence)
+            if self.calibration is not None:
+                mean = calibrate(mean, *self.calibration)
             yield mean * self.target.spread + self.target.mean, deviation
 
     def to_numpy(self) -> str:
@@ -130,7 +130,7 @@ def _dump(model: Model) -> dict[str, Any]:
         "bounds": model.bounds,
         "n_classes": model.n_classes,
         "classes": model.classes,
-        "confidence": model.confidence,
+        "calibration": model.calibration,
         "formula": formula and {"model": _dump(formula.model), "error": formula.error},
     }
 
@@ -159,8 +159,12 @@ def _load(content: dict[str, Any], pset: Any) -> Model:
         bounds and _pair(bounds),
         formula and Formula(_load(formula["model"], pset), float(formula["error"])),
         classes and tuple(classes),
-        content["confidence"] and float(content["confidence"]),
+        content["calibration"] and _calibration(*content["calibration"], n_classes),
     )
+
+
+def _calibration(power: Any, factors: Any, n_classes: int) -> tuple[float, tuple[float, ...]]:
+    return float(power), tuple(inputs.numbers(factors, "calibration").reshape(n_classes).tolist())
 
 
 def _pair(values: Any) -> tuple[float, float]:
