@@ -1,6 +1,9 @@
 import math
 import operator
+import os
 import random
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -111,6 +114,26 @@ def test_vector_loops_equal_numpy(name):
     np.testing.assert_allclose(outputs(pset, [tree], X)[0], expected, rtol=1e-14, atol=1e-15)
 
 
+def test_a_branch_that_no_probe_reaches_is_still_right():
+    def swallowing(x):
+        try:
+            return math.log10(x) + math.log(x, 2) if x > 5000 else x
+        except:  # noqa: E722
+            return -1.0
+
+    def shifted_root(x):
+        try:
+            return math.pow(x + 5000, 0.5)
+        except ValueError:
+            return -1.0
+
+    X = np.array([[1.0] * 3, [1e6] * 3, [-1e6] * 3])
+    for function in (swallowing, shifted_root):
+        pset = pset_of((function, 1))
+        (found,) = outputs(pset, [gp.PrimitiveTree.from_string("f0(ARG0)", pset)], X)
+        np.testing.assert_allclose(found, [*map(function, X[:, 0].tolist())])
+
+
 def test_a_numba_ufunc_is_compiled(data):
     fast = numba.vectorize(halved_until_small)
     pset = pset_of((fast, 1))
@@ -179,3 +202,13 @@ def test_too_many_distinct_nodes_is_a_clear_error(data, monkeypatch):
     with pytest.raises(MemoryError, match="20,000 distinct nodes"):
         manager.evolve(1000)
     assert np.array_equal(manager.predict(data[0]), manager.members[0].semantics)
+
+
+def test_only_the_first_compilation_announces_itself(tmp_path):
+    command = [sys.executable, "-c", "from deap_ensemble.engine import rng; rng.stream(0, 0)"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.run(command, env=environment, capture_output=True, check=True) for _ in range(2)
+    )
+    assert b"compiling" in first.stderr
+    assert not second.stderr

@@ -1,5 +1,7 @@
 import gc
 import random
+import sys
+import time
 import weakref
 
 import numpy as np
@@ -67,7 +69,7 @@ def test_pruning_frees_memory_and_leaves_the_others_alone(data):
     pruned, whole = mixed(data), mixed(data)
     pruned.evolve(5)
     first, second, third, _ = pruned.members
-    graphs = [weakref.ref(member.track.population.kind.graph) for member in (first, third)]
+    graphs = [weakref.ref(member._course.track.population.kind.graph) for member in (first, third)]
     gc.disable()
     try:
         pruned.prune(first, into=second, reason="test")
@@ -297,3 +299,13 @@ def test_migration_of_gsgp_individuals(data):
     with pytest.raises(TypeError, match="only trees can join"):
         manager.evolve(1)
     assert manager.evolve(1)[-1]["gen"] == 31
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_run_shows_progress_only_in_a_terminal(terminal, data, capsys, monkeypatch):
+    manager = mixed(data)
+    manager.evolve(1)
+    manager.register(lambda _: time.sleep(0.55))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    manager.evolve(2)
+    assert ("2/2" in capsys.readouterr().err) == terminal

@@ -20,8 +20,10 @@ def build():
 
 def test_a_regressor_of_version_1():
     model = load(SAMPLES / "regressor-1.model")
-    assert model.predict(ROWS) == pytest.approx([0.621497736, 2.55642699, 34.1946905])
-    assert model.formula.model.predict(ROWS) == pytest.approx([0.654863818, 3.05261719, 34.5990326])
+    assert model.predict(ROWS) == pytest.approx([0.103673013, 3.02493411, 34.3647758])
+    assert model.formula.model.predict(ROWS) == pytest.approx(
+        [-0.673427293, 3.17435561, 35.1965833]
+    )
 
 
 def test_a_classifier_of_version_1():

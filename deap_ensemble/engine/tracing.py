@@ -23,7 +23,15 @@ _RAISED = ("constant", "nan")
 
 
 class Untraceable(BaseException):
-    """Not an `Exception`, so that the function's own handlers let it pass."""
+    """Not an `Exception`, so that the function's own handlers let it pass.
+
+    A bare `except` would not, so they are counted too.
+    """
+
+    count = 0
+
+    def __init__(self) -> None:
+        Untraceable.count += 1
 
 
 def _expression(value: Any) -> Expression:
@@ -149,12 +157,21 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
 
 
 def _checked(operation: str, fails: Callable[[Any], Any], error: type[Exception]) -> Callable:
-    def function(x: _Number) -> _Number:
+    def function(x: _Number, *base: Any) -> _Number:
+        if base:
+            raise Untraceable
         if fails(x):
             raise error
         return x.make(operation, x)
 
     return function
+
+
+def _power(a: Any, b: Any) -> _Number:
+    result = (a if isinstance(a, _Number) else b).make("power", a, b)
+    if (a == 0) * (b < 0) + (result != result):
+        raise ValueError
+    return a**b
 
 
 def _standing_in(real: Callable, traced: Callable) -> Callable:
@@ -168,7 +185,7 @@ _MATH: dict[Any, Callable] = {
     math.sin: _checked("sin", _isinf, ValueError),
     math.cos: _checked("cos", _isinf, ValueError),
     math.tan: _checked("tan", _isinf, ValueError),
-    math.pow: lambda a, b: a**b,
+    math.pow: _power,
     math.tanh: lambda x: x.make("tanh", x),
     math.atan: lambda x: x.make("arctan", x),
     **{getattr(math, name): _COMPOSITES[name] for name in ("fabs", "isnan", "isinf", "isfinite")},
@@ -208,12 +225,14 @@ class _Explorer:
 
     def explore(self, script: list[bool]) -> Expression:
         """What the function returns on all the paths that begin with a script."""
-        path = _Path(script, self.quiet_division)
+        path, refusals = _Path(script, self.quiet_division), Untraceable.count
         try:
             result = _expression(self.function(*(_Number(path, k) for k in range(self.arity))))
         except (ArithmeticError, ValueError) as error:
             self.raises, result = True, _RAISED
             self.divides_by_zero |= isinstance(error, ZeroDivisionError)
+        if Untraceable.count != refusals:
+            raise Untraceable
         self.used_numpy |= path.used_numpy
         conditions = list(path.answers)
         for depth in reversed(range(len(script), len(conditions))):

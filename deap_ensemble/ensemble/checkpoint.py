@@ -12,6 +12,7 @@ from ..model import archive, inputs
 from ..population.blueprint import Blueprint
 from ..population.sample import Data
 from . import sampling
+from .course import Course
 from .member import Member
 from .state import Pruning, State, member_seed
 
@@ -30,7 +31,7 @@ def save(path: archive.FilePath, state: State) -> None:
         "seed": state.seed,
         "rng": state.rng.bit_generator.state,
         "generation": state.generation,
-        "members": [member.dump() for member in state.members],
+        "members": [_dump_member(*pair) for pair in state.members.items()],
         "prunings": [list(pruning) for pruning in state.prunings],
         "logbook": _dump_logbook(state.logbook),
         "callbacks": [[_name(callback), callback.state] for callback in _stateful(state)],
@@ -81,16 +82,26 @@ def _toolbox_difference(saved: dict[str, Any], blueprint: Blueprint) -> str | No
     return None
 
 
+def _dump_member(member: Member, course: Course) -> dict[str, Any]:
+    fields = {
+        name: getattr(member, name) for name in ("index", "group", "weight", "frozen", "sample")
+    }
+    return fields | {"population": course.dump()}
+
+
+def _load_member(record: dict[str, Any], seed: int, state: State) -> tuple[Member, Course]:
+    index = int(record["index"])
+    sample = sampling.of(state.data, inputs.weights(record["sample"], len(state.data.y), "sample"))
+    blueprint = state.blueprints[index]
+    population, _ = kinds.start(blueprint, sample, state.cache_bytes, member_seed(seed, index))
+    course = Course.load(population, record["population"])
+    member = Member(index, int(record["group"]), course)
+    member.weight, course.frozen = record["weight"], bool(record["frozen"])
+    return member, course
+
+
 def _load(content: dict[str, Any], state: State) -> dict[str, Any]:
-    members = []
-    for record in content["members"]:
-        index, weights = (
-            record["index"],
-            inputs.per_row(record["sample"], "sample", len(state.data.y)),
-        )
-        sample, seed = sampling.of(state.data, weights), member_seed(content["seed"], index)
-        population, _ = kinds.start(state.blueprints[index], sample, state.cache_bytes, seed)
-        members.append(Member.load(population, record))
+    members = dict(_load_member(record, content["seed"], state) for record in content["members"])
     rng = np.random.default_rng()
     rng.bit_generator.state = content["rng"]
     return {

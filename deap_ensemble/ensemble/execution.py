@@ -2,12 +2,13 @@
 
 import pickle
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from numbers import Integral
 from typing import Any
 
 from ..population import pickling
+from .course import Course
 from .member import Member
 from .track import Track
 
@@ -24,28 +25,28 @@ def count_workers(n_jobs: Any) -> int:
     return 1 if backend.nesting_level else joblib.effective_n_jobs(n_jobs)
 
 
-def advance(members: Sequence[Member], count: int, workers: int) -> None:
+def advance(members: Mapping[Member, Course], count: int, workers: int) -> None:
     """Run each member at least one generation on, and at most `count`."""
-    # Python holds one lock for all threads, and DEAP's operators share one generator.
-    in_python = [member for member in members if member.path == "python"]
-    compiled = [member for member in members if member.path == "compiled"]
+    compiled = [course for member, course in members.items() if member.path == "compiled"]
     if min(workers, len(compiled)) > 1:
         _in_threads(compiled, count, workers)
     else:
-        for member in compiled:
-            member.advance(count)
+        for course in compiled:
+            course.advance(count)
+    # Python holds one lock for all threads, and DEAP's operators share one generator.
+    in_python = [course for member, course in members.items() if member.path == "python"]
     if min(workers, len(in_python)) > 1:
         _in_processes(in_python, count, workers)
     else:
-        for member in in_python:
-            member.advance(1)  # so that their functions see no generation twice
+        for course in in_python:
+            course.advance(1)  # so that their functions see no generation twice
 
 
-def _in_threads(members: Sequence[Member], count: int, workers: int) -> None:
+def _in_threads(courses: Sequence[Course], count: int, workers: int) -> None:
     cancelled = threading.Event()
     with ThreadPoolExecutor(workers) as pool:
         try:
-            runs = [pool.submit(member.advance, count, cancelled.is_set) for member in members]
+            runs = [pool.submit(course.advance, count, cancelled.is_set) for course in courses]
             wait(runs, return_when=FIRST_EXCEPTION)
         finally:
             cancelled.set()
@@ -53,13 +54,13 @@ def _in_threads(members: Sequence[Member], count: int, workers: int) -> None:
         run.result()
 
 
-def _in_processes(members: Sequence[Member], count: int, workers: int) -> None:
+def _in_processes(courses: Sequence[Course], count: int, workers: int) -> None:
     from joblib import Parallel, delayed
 
-    tasks = [delayed(_advance_copy)(pickling.dumps(member.track), count) for member in members]
+    tasks = [delayed(_advance_copy)(pickling.dumps(course.track), count) for course in courses]
     results = Parallel(workers, backend="loky", batch_size=1)(tasks)
-    for member, result in zip(members, results, strict=True):
-        member.follow(*result)
+    for course, result in zip(courses, results, strict=True):
+        course.follow(*result)
 
 
 def _advance_copy(track: bytes, count: int) -> tuple[dict[str, Any], list[int]]:

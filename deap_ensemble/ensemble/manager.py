@@ -3,7 +3,7 @@
 import secrets
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,10 @@ from ..population.kind import CACHE_BYTES
 from ..population.randomness import seeded_globals
 from ..population.sample import Data
 from . import checkpoint, execution, sampling
+from .course import Course
 from .member import Member
 from .state import Pruning, State, generator, member_seed
-from .track import Track
+from .track import Report, Track
 
 Callback = Callable[["EnsembleManager"], Any]
 _MOST_AHEAD = 32
@@ -68,7 +69,7 @@ class EnsembleManager:
         self.n_jobs = n_jobs
         self._evolving = self._stopped = False
         self._seconds_a_generation = 0.0
-        self._frozen: tuple[list, Program] | None = None
+        self._frozen: tuple[list[Report], Program] | None = None
 
     @property
     def generation(self) -> int:
@@ -133,16 +134,17 @@ class EnsembleManager:
         """
         check_count("count", count, 0)
         blueprint = Blueprint(toolbox, pset, size, cxpb, mutpb, elite, variation)
-        added, first = [], len(self._state.blueprints)
+        added, first = dict[Member, Course](), len(self._state.blueprints)
         for index in range(first, first + count):
             rows = sampling.draw(self._state.data, sample, self._state.seed, index)
             started = kinds.start(
                 blueprint, rows, self._state.cache_bytes, member_seed(self._state.seed, index)
             )
-            added.append(Member(index, first, *Track.begin(*started)))
+            course = Course(*Track.begin(*started))
+            added[Member(index, first, course)] = course
         self._state.blueprints += [blueprint] * count
-        self._state.members += added
-        return added
+        self._state.members |= added
+        return list(added)
 
     def register(self, callback: Callback) -> Callback:
         """Call a function with this manager after every generation, in the order registered."""
@@ -170,7 +172,7 @@ class EnsembleManager:
         try:
             self._run_callbacks()
             if not self.logbook:
-                self._record([member.report for member in self.members], stats, halloffame)
+                self._record(self._courses, stats, halloffame)
                 self._print(verbose)
             with tqdm(total=ngen, unit="gen", delay=1, leave=False, disable=verbose or None) as bar:
                 while self.generation < last and not self._stopped:
@@ -193,7 +195,7 @@ class EnsembleManager:
     def prune(self, member: Member, into: Member | None = None, reason: str | None = None) -> None:
         """Remove a member and free its memory. Its weight goes to `into`, or is dropped."""
         for each in (member, into or member):
-            if each not in self.members:
+            if each not in self._state.members:
                 raise ValueError(f"{each!r} is not a living member of this ensemble")
         if len(self.members) == 1:
             raise ValueError("the last member cannot be pruned")
@@ -201,8 +203,7 @@ class EnsembleManager:
             raise ValueError("a member cannot be pruned into itself")
         if into is not None:
             into.weight += member.weight
-        self._state.members.remove(member)
-        member.discard()
+        self._state.members.pop(member).discard()
         self._frozen = None
         heir = None if into is None else into.index
         self.prunings.append(Pruning(self.generation, member.index, heir, reason))
@@ -211,11 +212,11 @@ class EnsembleManager:
     def model(self) -> Model:
         """The ensemble as it is now, frozen."""
         self._require_members()
-        for member in self.members:
-            member.take_edits()
-        reports = [member.report for member in self.members]
+        self._take_edits()
+        reports = [course.report for course in self._courses]
         if self._frozen is None or list(map(id, self._frozen[0])) != list(map(id, reports)):
-            self._frozen = reports, Program.join([member.program() for member in self.members])
+            programs = [each.ask(Track.program, each.report.champion) for each in self._courses]
+            self._frozen = reports, Program.join(programs)
         data = self._state.data
         return Model(self._frozen[1], self._shares(), len(data.columns), data.feature_names)
 
@@ -233,17 +234,26 @@ class EnsembleManager:
             raise RuntimeError("a callback cannot call restore")
         checkpoint.restore(path, self._state)
 
+    @property
+    def _courses(self) -> Iterable[Course]:
+        return self._state.members.values()
+
+    def _take_edits(self) -> None:
+        for course in self._courses:
+            course.take_edits()
+
     def _step(self, remaining: int, workers: int, stats: Any, halloffame: Any) -> None:
-        for member in self.members:
-            member.take_edits()
-        if behind := [member for member in self.members if member.needs_advance()]:
+        self._take_edits()
+        active = {m: course for m, course in self._state.members.items() if not course.frozen}
+        if behind := {member: course for member, course in active.items() if not course.ahead}:
             count, start = min(remaining, self._reach()), time.perf_counter()
             execution.advance(behind, count, workers)
             self._seconds_a_generation = (time.perf_counter() - start) / count
-        active = [member for member in self.members if not member.frozen]
         clock = {"generation": self.generation + 1, "callbacks_due": len(self._state.callbacks)}
-        set_together([(self._state, clock), *((member, member.next_state()) for member in active)])
-        self._record([member.report for member in active], stats, halloffame)
+        set_together(
+            [(self._state, clock), *((each, each.next_state()) for each in active.values())]
+        )
+        self._record(active.values(), stats, halloffame)
 
     def _reach(self) -> int:
         """How far populations may run before they meet. It changes the speed, never a result."""
@@ -268,14 +278,14 @@ class EnsembleManager:
             if self.logbook and self.logbook[-1]["gen"] == self.generation:
                 self.logbook[-1].update(self._summary())
 
-    def _record(self, reports: list, stats: Any, halloffame: Any) -> None:
+    def _record(self, evolved: Iterable[Course], stats: Any, halloffame: Any) -> None:
         extra: dict[str, Any] = {}
         if stats is not None or halloffame is not None:
-            everyone = [each for member in self.members for each in member.individuals()]
+            everyone = [each for course in self._courses for each in course.individuals()]
             if halloffame is not None:
                 halloffame.update(everyone)
             extra = stats.compile(everyone) if stats is not None else {}
-        nevals = sum(report.evaluations for report in reports)
+        nevals = sum(course.report.evaluations for course in evolved)
         self.logbook.record(**{"gen": self.generation, "nevals": nevals} | self._summary() | extra)
 
     def _summary(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from deap import tools
 
 from ..population.blueprint import Blueprint
 from ..population.sample import Data
+from .course import Course
 from .member import Member
 
 
@@ -34,7 +35,7 @@ class State:
     rng: np.random.Generator
     generation: int = 0
     blueprints: list[Blueprint] = field(default_factory=list)  # of every member ever added
-    members: list[Member] = field(default_factory=list)
+    members: dict[Member, Course] = field(default_factory=dict)  # the living
     prunings: list[Pruning] = field(default_factory=list)
     logbook: tools.Logbook = field(default_factory=tools.Logbook)
     callbacks: list[Callable[[Any], Any]] = field(default_factory=list)

@@ -159,11 +159,11 @@ def _load(content: dict[str, Any], pset: Any) -> Model:
         bounds and _pair(bounds),
         formula and Formula(_load(formula["model"], pset), float(formula["error"])),
         classes and tuple(classes),
-        content["calibration"] and _calibration(*content["calibration"], n_classes),
+        content["calibration"] and _calibration(n_classes, *content["calibration"]),
     )
 
 
-def _calibration(power: Any, factors: Any, n_classes: int) -> tuple[float, tuple[float, ...]]:
+def _calibration(n_classes: int, power: Any, factors: Any) -> tuple[float, tuple[float, ...]]:
     return float(power), tuple(inputs.numbers(factors, "calibration").reshape(n_classes).tolist())
 
 

@@ -1,0 +1,99 @@
+"""Where a population stands in its manager's time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..population.population import Population
+from .track import Report, Track
+
+
+class Course:
+    """The present generation of a track, the reports ahead of it, and the user's edits to it."""
+
+    def __init__(self, track: Track, report: Report, bookmark: Report | None = None) -> None:
+        self.track: Any = track  # None once it is discarded
+        self.age = track.latest.age
+        self.ahead: list[Report] = []
+        self.bookmark = bookmark
+        self.frozen = False
+        self._report = report
+        self._lent: list[Any] | None = None  # the list that `population` gave out
+        self._outline: list[tuple[Any, int]] = []  # its individuals then, and their lengths
+
+    @property
+    def report(self) -> Report:
+        self._glance_for_edits()
+        return self._report
+
+    def ask(self, method: Callable[..., tuple[Track, Any]], *args: Any) -> Any:
+        if self.track is None:
+            raise ValueError("this member has been pruned, and its population is gone")
+        self.track, answer = method(self.track, *args)
+        return answer
+
+    def advance(self, count: int, cancelled: Callable[[], bool] = bool) -> None:
+        self.track, self.ahead = self.track.advance(count, self._champion_keys(), cancelled)
+
+    def follow(self, record: dict[str, Any], evaluations: Sequence[int]) -> None:
+        self.track, self.ahead = self.track.follow(record, evaluations, self._champion_keys())
+
+    def next_state(self) -> dict[str, Any]:
+        """The attributes that make the next generation, which has been run, the present one."""
+        report, *ahead = self.ahead
+        return {"age": self.age + 1, "_report": report, "ahead": ahead, "_lent": None}
+
+    def individuals(self) -> list[Any]:
+        self._rewind()
+        return self.ask(Track.individuals)
+
+    def lend(self) -> list[Any]:
+        """The individuals, in a list whose edits take effect."""
+        self._glance_for_edits()
+        return self._watch(self.individuals()) if self._lent is None else self._lent
+
+    def take_edits(self) -> None:
+        if self._lent is None:
+            return
+        lent, self._lent = self._lent, None  # edits that fail are dropped, not met again
+        if report := self.ask(Track.replace, lent):
+            self._report = report
+            lent[:] = self.individuals()
+        self._watch(lent)
+
+    def freeze(self, report: Report) -> None:
+        self._report, self.frozen, self._lent = report, True, None
+        self.ask(Track.release)
+
+    def discard(self) -> None:
+        self.track = self._lent = self.bookmark = None
+        self.ahead, self._outline = [], []
+
+    def dump(self) -> dict[str, Any]:
+        self.take_edits()
+        self._rewind()
+        return self.ask(Track.dump, self._champion_keys())
+
+    @classmethod
+    def load(cls, population: Population, record: dict[str, Any]) -> "Course":
+        track, reports = Track.load(population, record)
+        return cls(track, *reports)
+
+    def _watch(self, individuals: list[Any]) -> list[Any]:
+        self._lent, self._outline = individuals, [(each, len(each)) for each in individuals]
+        return individuals
+
+    def _glance_for_edits(self) -> None:
+        """Quick enough for every read. Before the next generation, `take_edits` finds the rest."""
+        lent, outline = self._lent, self._outline
+        if lent is not None and (
+            len(lent) != len(outline)
+            or any(a is not b or len(a) != n for a, (b, n) in zip(lent, outline, strict=True))
+        ):
+            self.take_edits()
+
+    def _champion_keys(self) -> list[int]:
+        return [report.champion for report in (self._report, self.bookmark) if report]
+
+    def _rewind(self) -> None:
+        if self.ahead:
+            (self.track, _), self.ahead = self.track.rewind(self.age), []
