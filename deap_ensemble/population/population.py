@@ -66,7 +66,7 @@ class Population:
         plan, stages = self.blueprint, self.stages
         rng = stream(self.seed, 2 * last.age + 2)
         self.kind.graph.tidy()
-        cohort, self.kind.memory = last.held.cohort, last.memory and last.memory.cohort
+        cohort = self._resume(last)
         size = len(cohort.genes)
         elite = cohort.take(fittest(stages.scoring.merit(cohort), plan.elite))
         count = size - len(elite.genes)
@@ -80,17 +80,14 @@ class Population:
         """The same age with other individuals. Those that it did not have are evaluated."""
         if not individuals:
             raise ValueError("a population needs at least one individual; prune the member instead")
-        cohort, old = Cohort.of(self.kind, individuals, len(self.weights)), last.held.cohort
+        cohort, old = Cohort.of(self.kind, individuals, len(self.weights)), self._resume(last)
         if np.array_equal(cohort.genes, old.genes):
             return last._replace(held=last.held._replace(attributes=cohort.attributes))
         places = {gene: i for i, gene in enumerate(old.genes.tolist())}
         for i, gene in enumerate(cohort.genes.tolist()):
             if gene in places:
                 cohort.scores[i] = old.scores[places[gene]]
-        rng, self.kind.memory = (
-            stream(self.seed, 2 * last.age + 1),
-            last.memory and last.memory.cohort,
-        )
+        rng = stream(self.seed, 2 * last.age + 1)
         with self._python_ready(rng):
             return self._finish(last.age, cohort, last.champion, rng)
 
@@ -103,6 +100,11 @@ class Population:
         error = self.kind.sample.data.error(semantics)
         semantics.flags.writeable = False
         return Champion(self.hold(cohort, relic=True), semantics, error)
+
+    def _resume(self, last: Generation) -> Cohort:
+        """A generation's cohort, with the kind's memory put back to what it was then."""
+        self.kind.memory = last.memory and last.memory.cohort
+        return last.held.cohort
 
     def _tune(self, cohort: Cohort, rng: np.ndarray) -> None:
         if self.stages.tune is not None:
