@@ -6,29 +6,41 @@ from . import gsgp
 from .gsgp.kind import Geometric
 from .m3gp.kind import RULES
 from .population.blueprint import Blueprint
-from .population.operators import supply
-from .population.population import Generation, Population
+from .population.operators import supply, unwrap
+from .population.population import Population
 from .population.sample import Sample
+from .population.selection import LEXICASE
 from .population.standalone import check_arguments
 from .stgp.adf import Branches
 from .stgp.kind import Trees
 
 
-def start(
-    blueprint: Blueprint, sample: Sample, cache_bytes: int, seed: int
-) -> tuple[Population, Generation]:
-    """A population and its generation 0."""
-    language = blueprint.language
-    check_arguments(language, sample.data)
-    with language.repeatable(seed % 2**32):
+def first_individuals(blueprint: Blueprint, sample: Sample, seed: int) -> tuple[list[Any], Any]:
+    """They, and the one that tells their kind."""
+    check_arguments(blueprint.language, sample.data)
+    with blueprint.language.repeatable(seed % 2**32):
         individuals = list(supply(blueprint.toolbox.population, sample=sample)(n=blueprint.size))
     if not individuals or not all(hasattr(individual, "fitness") for individual in individuals):
         raise TypeError("toolbox.population must make individuals that have a DEAP fitness")
-    example = next((i for i in individuals if isinstance(i, gsgp.Individual)), individuals[0])
-    kind = _kind_class(blueprint, example)(language, sample, cache_bytes, example)
+    semantic = (each for each in individuals if isinstance(each, gsgp.Individual))
+    return individuals, next(semantic, individuals[0])
+
+
+def footprint(blueprint: Blueprint, sample: Sample, example: Any) -> int:
+    """About how many bytes a population needs for its rows, apart from its cache."""
+    by_case = unwrap(blueprint.toolbox.select).function in LEXICASE
+    vectors = 4 + 4 * blueprint.size * by_case
+    own = _kind_class(blueprint, example).footprint(sample, blueprint.size)
+    return own + vectors * sample.data.y.nbytes
+
+
+def build(
+    blueprint: Blueprint, sample: Sample, cache_bytes: int, seed: int, example: Any
+) -> Population:
+    """A population for individuals like the example, with no generation yet."""
+    kind = _kind_class(blueprint, example)(blueprint.language, sample, cache_bytes, example)
     kind.seed(seed)
-    population = Population(blueprint, kind, example.fitness.weights, seed)
-    return population, population.first(individuals)
+    return Population(blueprint, kind, example.fitness.weights, seed)
 
 
 def _kind_class(blueprint: Blueprint, example: Any) -> Any:

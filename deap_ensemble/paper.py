@@ -98,11 +98,15 @@ def manager(
     pset = primitive_set(inputs.features(X).shape[1])
     ensemble.add(stgp_toolbox(pset, max_height), count=n_stgp)
     ensemble.add(gsgp_toolbox(pset), count=n_gsgp)
+    prune_by(method, ensemble)
+    return ensemble
+
+
+def prune_by(method: str, ensemble: Any) -> None:
     if method == "half":
         pruning.Half()(ensemble)  # from the start
     elif rule := _RULES[method]:
         ensemble.register(rule())
-    return ensemble
 
 
 def classifier_primitive_set(n_features: int) -> gp.PrimitiveSet:

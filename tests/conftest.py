@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from distributed import Client, LocalCluster
 
 from deap_ensemble import datasets
 
@@ -10,6 +11,15 @@ def data():
     X = rng.normal(size=(90, 3))
     X[::7, 1] = 0.0  # so that protected division matters
     return X, X[:, 0] * X[:, 2] + np.sin(X[:, 1]) + rng.normal(scale=0.1, size=90)
+
+
+@pytest.fixture(scope="session")
+def client():
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
 
 @pytest.fixture(scope="session")

@@ -39,7 +39,10 @@ def shape(tree):
 def started(toolbox, pset, data):
     random.seed(0)
     blueprint = Blueprint(toolbox, pset, 6, 0.5, 0.3, 0, "varOr")
-    population, _ = kinds.start(blueprint, whole_sample(blueprint.language, *data), 0, 0)
+    sample = whole_sample(blueprint.language, *data)
+    population = kinds.build(
+        blueprint, sample, 0, 0, kinds.first_individuals(blueprint, sample, 0)[1]
+    )
     assert not [reason for reason in population.stages.reasons if "evaluate" not in reason]
     return population
 

@@ -1,3 +1,5 @@
+"""One seed gives one model, wherever the populations run."""
+
 import pickle
 import random
 import threading
@@ -6,86 +8,121 @@ import numpy as np
 import pytest
 from deap import base, creator, gp, tools
 from helpers import hand_built, mixed, outcome, typed_pset
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
 from deap_ensemble import (
+    EM3GPClassifier,
     EnsembleManager,
+    GPEnsembleClassifier,
     GPEnsembleRegressor,
+    M2GPClassifier,
+    M3GPClassifier,
     callbacks,
     gsgp,
+    m3gp,
     paper,
     primitive_set,
     pruning,
     stgp,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:A class named")
+
 
 def migrate(manager):
     populations = [member.population for member in manager.members if member.group == 4]
     if populations:
-        tools.migRing(populations, 2, tools.selBest, tools.selWorst)
+        tools.migRing(populations, 2, tools.selRandom, tools.selWorst)
 
 
-@pytest.mark.filterwarnings("ignore:A class named")
-@pytest.mark.parametrize("with_migration", [False, True])
-def test_threads_and_processes_give_the_serial_result(with_migration, data):
+def regression(data, **where):
     creator.create("ParallelFitness", base.Fitness, weights=(-1.0,))
     creator.create("ParallelTree", gp.PrimitiveTree, fitness=creator.ParallelFitness)
-    Tree, pset = creator.ParallelTree, typed_pset()
-    trees, semantic = hand_built(pset, Tree), gsgp.toolbox(primitive_set(3))
-    trees.register("mate", lambda one, other: gp.cxOnePoint(one, other))
+    creator.create("ParallelPair", list)
+    pset = typed_pset()
+    trees, semantic = hand_built(pset, creator.ParallelTree), gsgp.toolbox(primitive_set(3))
+    trees.register("mate", lambda one, other: gp.cxOnePoint(*creator.ParallelPair([one, other])))
     trees.register("mutate", lambda tree: gp.mutUniform(tree, trees.expr_mut, pset))
     semantic.register("select", lambda individuals, k: random.choices(individuals, k=k))
+    manager = mixed(data, **where)
+    manager.add(trees, pset, count=2, size=20)
+    for toolbox in (semantic, stgp.toolbox(primitive_set(3))):
+        manager.add(toolbox, size=6)
+    return manager
+
+
+def classification(data, **where):
+    X, y = data
+    manager = EnsembleManager(X, np.eye(3)[np.digitize(y, [-0.3, 0.3])], 0, **where)
+    published, pset = paper.classifier_primitive_set(3), primitive_set(3)
+    own = paper.em3gp_toolbox(published)
+    own.register("select", lambda individuals, k: random.choices(individuals, k=k))
+    for toolbox in (gsgp.toolbox(pset), m3gp.toolbox(pset), own):
+        manager.add(toolbox, count=2, size=8)
+    for toolbox in (paper.em3gp_toolbox(published), paper.m2gp_toolbox(published, 2)):
+        manager.add(toolbox, size=12)
+    return manager
+
+
+@pytest.mark.parametrize("with_migration", [False, True])
+@pytest.mark.parametrize("build", [regression, classification])
+def test_threads_processes_and_dask_give_the_serial_result(build, with_migration, data, client):
     results = []
-    for n_jobs in (None, 2):
-        manager = mixed(data, n_jobs=n_jobs)
-        manager.add(trees, pset, count=2, size=20)
-        for toolbox in (semantic, stgp.toolbox(primitive_set(3))):
-            manager.add(toolbox, size=6)
+    for where in ({}, {"n_jobs": 2}, {"client": client}):
+        manager = build(data, **where)
+        classes = dict(vars(creator))
         manager.register(pruning.Correlation(0.98, probabilistic=True))
         manager.register(callbacks.EarlyStopping(patience=15))
         if with_migration:
             manager.register(callbacks.Schedule(migrate, every=4))
         manager.evolve(24)
         populations = [[*map(str, member.population)] for member in manager.members]
-        results.append((outcome(manager), populations))
-    assert results[0] == results[1]
-    assert creator.ParallelTree is Tree
+        results.append((outcome(manager), populations, manager.predict(data[0] + 1).tobytes()))
+        assert vars(creator) == classes
+    assert results[0] == results[1] == results[2]
 
 
-def test_the_estimator_gives_the_serial_result(data):
-    one, two = (
-        GPEnsembleRegressor(max_generations=15, n_jobs=n, random_state=0).fit(*data) for n in (1, 2)
-    )
-    assert np.array_equal(one.predict(data[0]), two.predict(data[0]))
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        GPEnsembleRegressor(max_generations=10, n_members=3),
+        GPEnsembleClassifier(max_generations=10, n_members=3),
+        *(each(40, 4) for each in (M2GPClassifier, M3GPClassifier, EM3GPClassifier)),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_estimators_give_the_serial_result(estimator, data, client):
+    X, y = data[0], np.digitize(data[1], [-0.3, 0.3])
+    many, results = np.random.default_rng(0).normal(size=(80_000, 3)), []
+    for where in ({}, {"n_jobs": 2}, {"client": client}):
+        fitted = clone(clone(estimator).set_params(random_state=0, **where)).fit(X, y)
+        assert fitted.manager_.client is where.get("client")
+        fitted = pickle.loads(pickle.dumps(fitted))
+        results.append(getattr(fitted, "predict_proba", fitted.predict)(many).tobytes())
+    assert results[0] == results[1] == results[2]
 
 
-def test_an_error_in_a_worker_brings_its_traceback(data):
-    def my_select(individuals, k):
-        raise LookupError("mine")
+def test_inside_a_parallel_search_an_estimator_starts_no_threads(data):
+    def count_threads(estimator, X, y):
+        return estimator.manager_.threads_seen
 
-    toolbox = paper.stgp_toolbox(paper.primitive_set(3))
-    toolbox.register("select", my_select)
+    def note_threads(manager):
+        manager.threads_seen = manager._workers.count
+
+    estimator = GPEnsembleRegressor(max_generations=1, n_members=2, pruning=note_threads, n_jobs=2)
+    search = GridSearchCV(estimator, {"random_state": [0]}, scoring=count_threads, cv=2, n_jobs=2)
+    assert search.fit(*data).best_score_ == 1
+    assert search.best_estimator_.manager_.threads_seen == 2
+
+
+def test_a_toolbox_that_cannot_travel_is_named(data):
+    lock, toolbox = threading.Lock(), paper.stgp_toolbox(paper.primitive_set(3))
+    toolbox.register("select", lambda individuals, k: lock and individuals[:k])
     manager = EnsembleManager(*data, n_jobs=2)
     manager.add(toolbox, count=2, size=5)
-    with pytest.raises(LookupError, match="mine") as caught:
-        manager.evolve(3)
-    assert "my_select" in str(caught.value.__cause__)
-    assert manager.generation == 0
-
-
-def test_ctrl_c_stops_the_threads_at_a_whole_generation(data):
-    from _thread import interrupt_main
-
-    interrupted, whole = mixed(data, n_jobs=2), mixed(data)
-    interrupted.evolve(1)
-    timer = threading.Timer(0.1, interrupt_main)
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        interrupted.evolve(10**7)
-    timer.join()
-    interrupted.evolve(5)
-    whole.evolve(interrupted.generation)
-    assert outcome(interrupted)[:3] == outcome(whole)[:3]
+    with pytest.raises(TypeError, match=r"cannot be sent.*lock"):
+        manager.evolve(1)
 
 
 def test_unpickling_leaves_the_ephemerals_following_the_seed(data):

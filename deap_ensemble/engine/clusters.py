@@ -329,50 +329,61 @@ def _copy(source: np.ndarray, target: np.ndarray, k: int) -> None:
 
 
 @kernel
-def assess_teams(
-    rows: Labelled,
-    lists: np.ndarray,
-    archive: np.ndarray,
-    records: np.ndarray,
-    first: int,
-    learn: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """eM3GP: for each list from `first` on, its ensemble's accuracy and the list in each slot.
+def score_classes(rows: Labelled, lists: np.ndarray, scores: np.ndarray, hits: np.ndarray) -> None:
+    """Write each list's scores by class and row, and its true and false positives by class.
 
-    `archive` has each class's specialist, a number of a list or NONE, and `records` its true and
-    false positives. If `learn`, both are updated after each ensemble is built.
+    The hits are NaN if a feature is not finite.
     """
-    rows, n_classes, width = borrowed(rows), len(archive), rows.features.shape[1]
-    memory = np.empty((3, n_classes, width))
-    own, team, special = memory[0], memory[1], memory[2]
+    rows, width = borrowed(rows), rows.features.shape[1]
     centred = _cache_aligned((lists.shape[1] + 7, _BLOCK))
     best, winners = np.empty(width), np.empty(width, np.int64)
-    for k in range(n_classes):
-        if archive[k] != NONE:
-            _scores(rows, lists[archive[k]], False, centred, own)
-            _copy(own, special, k)
-    results, slots = np.empty(len(lists)), np.empty((len(lists), n_classes), np.int64)
-    for i in range(first, len(lists)):
-        results[i], slots[i] = np.nan, i
-        if not _scores(rows, lists[i], False, centred, own):
-            continue
+    for i in range(len(lists)):
+        hits[i] = np.nan
+        if _scores(rows, lists[i], False, centred, scores[i]):
+            _vote(rows, scores[i], best, winners)
+            for k in range(hits.shape[1]):
+                true = _won(rows, winners, k, rows.starts[k], rows.starts[k + 1])
+                hits[i, k, 0], hits[i, k, 1] = true, _won(rows, winners, k, 0, width) - true
+
+
+@kernel
+def specialists(hits: np.ndarray, archive: np.ndarray, records: np.ndarray, first: int) -> Any:
+    """eM3GP: the archive that each list from `first` on meets, and then the last.
+
+    `archive` has each class's specialist, a number of a list or NONE. `records` has their hits,
+    and is updated.
+    """
+    archives = np.empty((len(hits) - first + 1, len(archive)), np.int64)
+    for k in range(len(archive)):
+        archives[0, k] = holder = archive[k]
+        for i in range(first, len(hits)):
+            true, false = hits[i, k, 0], hits[i, k, 1]
+            no_worse = true >= records[k, 0] and false <= records[k, 1]
+            better = no_worse and (true > records[k, 0] or false < records[k, 1])
+            if better or (holder == NONE and not np.isnan(true)):
+                holder, records[k, 0], records[k, 1] = i, true, false
+            archives[i - first + 1, k] = holder
+    return archives
+
+
+@kernel
+def assess_teams(
+    rows: Labelled, scores: np.ndarray, which: np.ndarray, archives: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """eM3GP: for some lists, their ensembles' accuracy and the list in each slot."""
+    rows, (n_classes, width) = borrowed(rows), scores.shape[1:]
+    team, best, winners = np.empty((n_classes, width)), np.empty(width), np.empty(width, np.int64)
+    results, slots = np.empty(len(which)), np.empty((len(which), n_classes), np.int64)
+    for i, own in enumerate(which):
         for k in range(n_classes):
-            _copy(own, team, k)
-        results[i] = _vote(rows, team, best, winners)
+            _copy(scores[own], team, k)
+        results[i], slots[i] = _vote(rows, team, best, winners), own
         for k in range(n_classes):
-            if archive[k] != NONE:
-                _copy(special, team, k)
+            if archives[i, k] != NONE:
+                _copy(scores[archives[i, k]], team, k)
                 accuracy = _vote(rows, team, best, winners)
                 if accuracy > results[i]:
-                    results[i], slots[i, k] = accuracy, archive[k]
+                    results[i], slots[i, k] = accuracy, archives[i, k]
                 else:
-                    _copy(own, team, k)
-        _vote(rows, own, best, winners)
-        for k in range(n_classes if learn else 0):
-            true = _won(rows, winners, k, rows.starts[k], rows.starts[k + 1])
-            false = _won(rows, winners, k, 0, width) - true
-            no_worse = true >= records[k, 0] and false <= records[k, 1]
-            if archive[k] == NONE or (no_worse and (true > records[k, 0] or false < records[k, 1])):
-                archive[k], records[k, 0], records[k, 1] = i, true, false
-                _copy(own, special, k)
-    return results[first:], slots[first:]
+                    _copy(scores[own], team, k)
+    return results, slots

@@ -37,6 +37,10 @@ class Evaluator:
         self._cache = planning.empty_cache()
         self._first_new = self._clock = 0
 
+    @property
+    def nbytes(self) -> int:
+        return self._slots.nbytes
+
     def errors(self, roots: np.ndarray) -> np.ndarray:
         """Each root's weighted root mean squared error: NaN or infinite if an output is."""
         errors = np.zeros(len(roots))

@@ -39,14 +39,19 @@ class Roots:
     """
 
     def __init__(self, graph: "Graph", ids: np.ndarray, relic: bool = False) -> None:
-        self.graph, self.ids, self.relic = graph, ids, relic
+        self.graph, self.ids = graph, ids
         (graph.relics if relic else graph.roots).add(self)
+
+    def retire(self) -> None:
+        """Become a relic."""
+        self.graph.relics.add(self)
+        self.graph.roots.discard(self)
 
     def renumbered(self, numbers: np.ndarray) -> dict[str, Any]:
         return {"ids": numbers[self.ids]}
 
     def __reduce__(self) -> tuple:
-        return Roots, (self.graph, self.ids, self.relic)
+        return Roots, (self.graph, self.ids, self in self.graph.relics)
 
 
 class Graph:

@@ -94,7 +94,7 @@ def vectorise(name: str, function: Callable[..., Any], types: tuple[type, ...]) 
     """Call a pure function of numbers on whole arrays if that is right, and else row by row."""
     refusal = f"primitive {name!r} is not a pure function of numbers and booleans"
     reasons = []
-    for kinds in (types, (bool,) * len(types)):  # an untyped set may still be a logical one
+    for kinds in (types, _other_types(function, len(types))):
         arguments = probes(kinds)
         scalar, array = Vectorised(function, kinds, False), Vectorised(function, kinds, True)
         by_row, at_once = _attempt(scalar, arguments), _attempt(array, arguments)
@@ -113,6 +113,17 @@ def vectorise(name: str, function: Callable[..., Any], types: tuple[type, ...]) 
             return scalar
         reasons.append(str(by_row) if isinstance(by_row, Exception) else "it never gives a number")
     raise ValueError(f"{refusal}: {reasons[0]}")
+
+
+def _other_types(function: Callable[..., Any], arity: int) -> tuple[type, ...]:
+    """For one that refuses floats: whole numbers, unless booleans mean something else to it."""
+    whole, logical = (int,) * arity, (bool,) * arity
+    on_whole, on_logical = (
+        _attempt(Vectorised(function, kinds, False), probes(logical)) for kinds in (whole, logical)
+    )
+    if isinstance(on_whole, Exception):
+        return logical
+    return whole if isinstance(on_logical, Exception) or agree(on_whole, on_logical).all() else logical
 
 
 def behaviour(name: str, function: Callable[..., Any], types: tuple[type, ...]) -> np.ndarray:

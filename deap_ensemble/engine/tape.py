@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import threads
 from .jit import borrowed, helper, kernel, pointer, reduction
 from .operations import apply, apply_to_row
 from .symbols import CALL, EMIT, Symbol
@@ -14,6 +15,7 @@ LANES = 16  # rows are padded to a multiple of this, so that vector loops need n
 _CHUNK = 256  # errors are summed by chunks, so the size of a block cannot change a sum
 _LONGEST_BLOCK = 8 * _CHUNK
 _SCRATCH_BYTES = 2**19
+_STRETCH = 2**28  # instructions times rows between looks for Ctrl-C: about a tenth of a second
 _per_thread = threading.local()
 
 
@@ -58,8 +60,11 @@ class Tape(NamedTuple):
             )
             if start >= len(rows.target):
                 return
-            self._call(position, start, min(start + block, len(rows.target)), rows, slots, scratch)
-            position += 1
+            threads.check()
+            if position:  # a call's arguments come before it
+                stop = min(start + block, len(rows.target))
+                self._call(position, start, stop, rows, slots, scratch)
+                position += 1
 
     def _call(
         self, position: int, start: int, stop: int, rows: Rows, slots: Any, scratch: Any
@@ -122,9 +127,10 @@ def _run(
     errors: np.ndarray,
     outputs: np.ndarray,
 ) -> tuple[int, int]:
-    """Run from a row and an instruction to the end, or to the next call of a Python function."""
+    """Run from a row and an instruction for a stretch, or to a call of a Python function."""
     (columns, target, weights), slots, scratch = borrowed((rows, slots, scratch))
-    while start < len(target):
+    stop = min(len(target), start + 1 + _STRETCH // max(len(tape), 1))
+    while start < stop:
         count = min(block, len(target) - start)
         padded = -(-count // LANES) * LANES
         while position < len(tape):

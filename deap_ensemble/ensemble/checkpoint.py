@@ -92,8 +92,9 @@ def _dump_member(member: Member, course: Course) -> dict[str, Any]:
 def _load_member(record: dict[str, Any], seed: int, state: State) -> tuple[Member, Course]:
     index = int(record["index"])
     sample = sampling.of(state.data, inputs.weights(record["sample"], len(state.data.y), "sample"))
-    blueprint = state.blueprints[index]
-    population, _ = kinds.start(blueprint, sample, state.cache_bytes, member_seed(seed, index))
+    blueprint, seed = state.blueprints[index], member_seed(seed, index)
+    _, example = kinds.first_individuals(blueprint, sample, seed)
+    population = kinds.build(blueprint, sample, state.cache_bytes, seed, example)
     course = Course.load(population, record["population"])
     member = Member(index, int(record["group"]), course)
     member.weight, course.frozen = record["weight"], bool(record["frozen"])

@@ -1,6 +1,5 @@
 """Where a population stands in its manager's time."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..population.population import Population
@@ -11,7 +10,7 @@ class Course:
     """The present generation of a track, the reports ahead of it, and the user's edits to it."""
 
     def __init__(self, track: Track, report: Report, bookmark: Report | None = None) -> None:
-        self.track: Any = track  # None once it is discarded
+        self.track: Any = track  # or what stands in for one on a cluster; None once discarded
         self.age = track.latest.age
         self.ahead: list[Report] = []
         self.bookmark = bookmark
@@ -25,17 +24,19 @@ class Course:
         self._glance_for_edits()
         return self._report
 
-    def ask(self, method: Callable[..., tuple[Track, Any]], *args: Any) -> Any:
+    def ask(self, method: str, *args: Any) -> Any:
         if self.track is None:
             raise ValueError("this member has been pruned, and its population is gone")
-        self.track, answer = method(self.track, *args)
+        self.track, answer = getattr(self.track, method)(*args)
         return answer
 
-    def advance(self, count: int, cancelled: Callable[[], bool] = bool) -> None:
-        self.track, self.ahead = self.track.advance(count, self._champion_keys(), cancelled)
+    def advance(self, count: int) -> None:
+        self.follow(*self.track.at_home().advance(count, self.champion_keys()))
 
-    def follow(self, record: dict[str, Any], evaluations: Sequence[int]) -> None:
-        self.track, self.ahead = self.track.follow(record, evaluations, self._champion_keys())
+    def follow(self, track: Any, reports: list[Report]) -> None:
+        for report in reports:
+            report.semantics.flags.writeable = False  # it may have come from another process
+        vars(self).update(track=track, ahead=reports)
 
     def next_state(self) -> dict[str, Any]:
         """The attributes that make the next generation, which has been run, the present one."""
@@ -44,7 +45,7 @@ class Course:
 
     def individuals(self) -> list[Any]:
         self._rewind()
-        return self.ask(Track.individuals)
+        return self.ask("individuals")
 
     def lend(self) -> list[Any]:
         """The individuals, in a list whose edits take effect."""
@@ -55,14 +56,14 @@ class Course:
         if self._lent is None:
             return
         lent, self._lent = self._lent, None  # edits that fail are dropped, not met again
-        if report := self.ask(Track.replace, lent):
+        if report := self.ask("replace", lent):
             self._report = report
             lent[:] = self.individuals()
         self._watch(lent)
 
     def freeze(self, report: Report) -> None:
         self._report, self.frozen, self._lent = report, True, None
-        self.ask(Track.release)
+        self.ask("release")
 
     def discard(self) -> None:
         self.track = self._lent = self.bookmark = None
@@ -71,7 +72,7 @@ class Course:
     def dump(self) -> dict[str, Any]:
         self.take_edits()
         self._rewind()
-        return self.ask(Track.dump, self._champion_keys())
+        return self.ask("dump", self.champion_keys())
 
     @classmethod
     def load(cls, population: Population, record: dict[str, Any]) -> "Course":
@@ -91,9 +92,15 @@ class Course:
         ):
             self.take_edits()
 
-    def _champion_keys(self) -> list[int]:
+    def champion_keys(self) -> list[int]:
         return [report.champion for report in (self._report, self.bookmark) if report]
 
     def _rewind(self) -> None:
         if self.ahead:
             (self.track, _), self.ahead = self.track.rewind(self.age), []
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.track is None:
+            return vars(self)
+        self._rewind()
+        return vars(self) | {"track": self.track.at_home()}

@@ -1,16 +1,19 @@
 """Running populations at once. Where one runs never changes its course."""
 
-import pickle
-import threading
-from collections.abc import Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+import time
+from collections.abc import Collection, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
-from ..population import pickling
+from ..engine import threads
+from ..population.sample import Data
 from .course import Course
 from .member import Member
-from .track import Track
+
+_MOST_AHEAD = 32
+_ROUND_SECONDS = 0.25
+_DISTANT_ROUND_SECONDS = 2.0  # meeting costs more when it is between processes
 
 
 def count_workers(n_jobs: Any) -> int:
@@ -25,47 +28,62 @@ def count_workers(n_jobs: Any) -> int:
     return 1 if backend.nesting_level else joblib.effective_n_jobs(n_jobs)
 
 
-def advance(members: Mapping[Member, Course], count: int, workers: int) -> None:
-    """Run each member at least one generation on, and at most `count`."""
-    compiled = [course for member, course in members.items() if member.path == "compiled"]
-    if min(workers, len(compiled)) > 1:
-        _in_threads(compiled, count, workers)
-    else:
-        for course in compiled:
-            course.advance(count)
-    # Python holds one lock for all threads, and DEAP's operators share one generator.
-    in_python = [course for member, course in members.items() if member.path == "python"]
-    if min(workers, len(in_python)) > 1:
-        _in_processes(in_python, count, workers)
-    else:
-        for course in in_python:
-            course.advance(1)  # so that their functions see no generation twice
+class Workers:
+    """The threads, processes or cluster of one manager."""
 
+    def __init__(self, data: Data) -> None:
+        self._data, self.count = data, 1
+        self._processes: Any = None
+        self._cluster: Any = None
+        self._affordable = 1  # generations in a round
 
-def _in_threads(courses: Sequence[Course], count: int, workers: int) -> None:
-    cancelled = threading.Event()
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            runs = [pool.submit(course.advance, count, cancelled.is_set) for course in courses]
-            wait(runs, return_when=FIRST_EXCEPTION)
-        finally:
-            cancelled.set()
-    for run in runs:
-        run.result()
+    def employ(self, n_jobs: Any, client: Any) -> None:
+        self.count = count_workers(n_jobs)
+        if self._processes is not None and self._processes.count > self.count:
+            self.dismiss()
+        if client is None:
+            self._cluster = None
+        elif self._cluster is None or self._cluster.client is not client:
+            from .cluster import Cluster
 
+            self._cluster = Cluster(client, self._data)
 
-def _in_processes(courses: Sequence[Course], count: int, workers: int) -> None:
-    from joblib import Parallel, delayed
+    def advance(self, members: Mapping[Member, Course], most: int) -> None:
+        """Run each member at least one generation on. How far changes the speed, never a result."""
+        count, start = max(1, min(most, self._affordable, _MOST_AHEAD)), time.perf_counter()
+        if self._cluster is not None:
+            self._cluster.advance([*members.values()], count)
+        else:
+            self._in_threads([c for m, c in members.items() if m.path == "compiled"], count)
+            self._in_processes([c for m, c in members.items() if m.path == "python"], count)
+        distant = self._cluster is not None or self._processes is not None
+        seconds = _DISTANT_ROUND_SECONDS if distant else _ROUND_SECONDS
+        self._affordable = int(count * seconds / (time.perf_counter() - start + 1e-9))
 
-    tasks = [delayed(_advance_copy)(pickling.dumps(course.track), count) for course in courses]
-    results = Parallel(workers, backend="loky", batch_size=1)(tasks)
-    for course, result in zip(courses, results, strict=True):
-        course.follow(*result)
+    def settle(self, courses: Collection[Course]) -> None:
+        if self._cluster is not None:
+            self._cluster.bring_champions(courses)
 
+    def dismiss(self) -> None:
+        processes, self._processes = self._processes, None
+        if processes is not None:
+            processes.kill()
 
-def _advance_copy(track: bytes, count: int) -> tuple[dict[str, Any], list[int]]:
-    """Only plain data goes back: unpickling a `creator` class would rebind the user's own."""
-    copy: Track = pickle.loads(track)
-    copy, reports = copy.advance(count, ())
-    _, record = copy.dump([report.champion for report in reports])
-    return record, [report.evaluations for report in reports]
+    def _in_threads(self, courses: list[Course], count: int) -> None:
+        threads.run([partial(course.advance, count) for course in courses], self.count)
+
+    def _in_processes(self, courses: list[Course], count: int) -> None:
+        """Python holds one lock for all threads, and DEAP's operators share one generator."""
+        if (useful := min(self.count, len(courses))) <= 1:
+            # One generation, so that the user's functions see none twice.
+            threads.run([partial(course.advance, 1) for course in courses], 1)
+            return
+        if self._processes is None or self._processes.count < useful:
+            from .processes import Processes
+
+            self.dismiss()
+            self._processes = Processes(self._data, useful)
+        self._processes.advance(courses, count)
+
+    def __reduce__(self) -> tuple:
+        return Workers, (self._data,)

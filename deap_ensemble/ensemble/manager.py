@@ -1,16 +1,13 @@
 """Evolving an ensemble."""
 
 import secrets
-import time
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 from deap import algorithms, tools
-from tqdm import tqdm
 
-from .. import kinds
 from ..engine.graph import set_together
 from ..model.archive import FilePath
 from ..model.model import Model
@@ -19,15 +16,13 @@ from ..population.blueprint import Blueprint, check_count
 from ..population.kind import CACHE_BYTES
 from ..population.randomness import seeded_globals
 from ..population.sample import Data
-from . import checkpoint, execution, sampling
+from . import checkpoint, execution, progress, starting
 from .course import Course
 from .member import Member
-from .state import Pruning, State, generator, member_seed
-from .track import Report, Track
+from .state import Pruning, State, generator
+from .track import Report
 
 Callback = Callable[["EnsembleManager"], Any]
-_MOST_AHEAD = 32
-_ROUND_SECONDS = 0.25
 _FIELDS = ("gen", "nevals", "members", "error")
 
 
@@ -44,6 +39,8 @@ class EnsembleManager:
         How much each row counts.
     n_jobs : int, optional
         How many populations evolve at once; -1 for all cores. It never changes a result.
+    client : dask.distributed.Client, optional
+        Evolve on its cluster instead. That never changes a result either.
     cache_bytes : int
         Each population's budget for cached outputs. It changes the speed, never a result.
     """
@@ -56,6 +53,7 @@ class EnsembleManager:
         *,
         sample_weight: Any = None,
         n_jobs: int | None = None,
+        client: Any = None,
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
         check_count("cache_bytes", cache_bytes, 0)
@@ -66,9 +64,9 @@ class EnsembleManager:
             Data(X, y, sample_weight), int(cache_bytes), entropy, generator(entropy)
         )
         execution.count_workers(n_jobs)
-        self.n_jobs = n_jobs
+        self.n_jobs, self.client = n_jobs, client
+        self._workers = execution.Workers(self._state.data)
         self._evolving = self._stopped = False
-        self._seconds_a_generation = 0.0
         self._frozen: tuple[list[Report], Program] | None = None
 
     @property
@@ -134,14 +132,10 @@ class EnsembleManager:
         """
         check_count("count", count, 0)
         blueprint = Blueprint(toolbox, pset, size, cxpb, mutpb, elite, variation)
-        added, first = dict[Member, Course](), len(self._state.blueprints)
-        for index in range(first, first + count):
-            rows = sampling.draw(self._state.data, sample, self._state.seed, index)
-            started = kinds.start(
-                blueprint, rows, self._state.cache_bytes, member_seed(self._state.seed, index)
-            )
-            course = Course(*Track.begin(*started))
-            added[Member(index, first, course)] = course
+        first, workers = len(self._state.blueprints), execution.count_workers(self.n_jobs)
+        leaving = self.client is not None
+        courses = starting.start(self._state, blueprint, count, sample, workers, leaving)
+        added = {Member(first + k, first, course): course for k, course in enumerate(courses)}
         self._state.blueprints += [blueprint] * count
         self._state.members |= added
         return list(added)
@@ -165,7 +159,7 @@ class EnsembleManager:
         self._require_members()
         if self._evolving:
             raise RuntimeError("a callback cannot call evolve")
-        workers = execution.count_workers(self.n_jobs)
+        self._workers.employ(self.n_jobs, self.client)
         observed = stats is not None or halloffame is not None
         self.logbook.header = [*_FIELDS, *getattr(stats, "fields", ())]
         last, self._evolving, self._stopped = self.generation + ngen, True, False
@@ -174,16 +168,18 @@ class EnsembleManager:
             if not self.logbook:
                 self._record(self._courses, stats, halloffame)
                 self._print(verbose)
-            with tqdm(total=ngen, unit="gen", delay=1, leave=False, disable=verbose or None) as bar:
+            with progress.bar(ngen, verbose) as bar:
                 while self.generation < last and not self._stopped:
                     if all(member.frozen for member in self.members):
                         break
-                    self._step(
-                        1 if observed else last - self.generation, workers, stats, halloffame
-                    )
+                    self._step(1 if observed else last - self.generation, stats, halloffame)
                     self._run_callbacks()
                     self._print(verbose)
                     bar.update()
+            self._workers.settle(self._courses)
+        except BaseException:
+            self._workers.dismiss()
+            raise
         finally:
             self._evolving = False
         return self.logbook
@@ -215,7 +211,7 @@ class EnsembleManager:
         self._take_edits()
         reports = [course.report for course in self._courses]
         if self._frozen is None or list(map(id, self._frozen[0])) != list(map(id, reports)):
-            programs = [each.ask(Track.program, each.report.champion) for each in self._courses]
+            programs = [each.ask("program", each.report.champion) for each in self._courses]
             self._frozen = reports, Program.join(programs)
         data = self._state.data
         return Model(self._frozen[1], self._shares(), len(data.columns), data.feature_names)
@@ -234,33 +230,29 @@ class EnsembleManager:
             raise RuntimeError("a callback cannot call restore")
         checkpoint.restore(path, self._state)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"client": None}
+
     @property
-    def _courses(self) -> Iterable[Course]:
+    def _courses(self) -> Collection[Course]:
         return self._state.members.values()
 
     def _take_edits(self) -> None:
         for course in self._courses:
             course.take_edits()
 
-    def _step(self, remaining: int, workers: int, stats: Any, halloffame: Any) -> None:
+    def _step(self, remaining: int, stats: Any, halloffame: Any) -> None:
         self._take_edits()
         active = {m: course for m, course in self._state.members.items() if not course.frozen}
         if behind := {member: course for member, course in active.items() if not course.ahead}:
-            count, start = min(remaining, self._reach()), time.perf_counter()
-            execution.advance(behind, count, workers)
-            self._seconds_a_generation = (time.perf_counter() - start) / count
+            apart = all(getattr(each, "champions_only", False) for each in self._state.callbacks)
+            # Most pruning comes early, and whatever a pruned member had run ahead is wasted.
+            self._workers.advance(behind, min(remaining, self.generation // 4) if apart else 1)
         clock = {"generation": self.generation + 1, "callbacks_due": len(self._state.callbacks)}
         set_together(
             [(self._state, clock), *((each, each.next_state()) for each in active.values())]
         )
         self._record(active.values(), stats, halloffame)
-
-    def _reach(self) -> int:
-        """How far populations may run before they meet. It changes the speed, never a result."""
-        if not all(getattr(each, "champions_only", False) for each in self._state.callbacks):
-            return 1
-        affordable = int(_ROUND_SECONDS / (self._seconds_a_generation + 1e-9))
-        return max(1, min(self.generation // 4, affordable, _MOST_AHEAD))
 
     def _run_callbacks(self) -> None:
         state = self._state

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .course import Course
-from .track import Track
 
 
 class Member:
@@ -32,7 +31,7 @@ class Member:
         self.index, self.group = index, group
         self.kind = population.kind.name
         self.sample = population.kind.sample.row_weights
-        self.path_reasons = (*population.stages.reasons, *population.kind.language.reasons)
+        self.path_reasons = population.reasons
         self._course = course
         self._weight = 1.0
 
@@ -68,9 +67,14 @@ class Member:
         return self._course.report.error
 
     @property
+    def evaluations(self) -> int:
+        """How many individuals were evaluated to make this generation."""
+        return self._course.report.evaluations
+
+    @property
     def best(self) -> Any:
         """The champion: the fittest individual that is finite on all training rows."""
-        return self._course.ask(Track.best, self._course.report.champion)
+        return self._course.ask("best", self._course.report.champion)
 
     @property
     def population(self) -> list[Any]:

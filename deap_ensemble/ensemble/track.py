@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine import threads
 from ..model.program import Program
 from ..population import records
-from ..population.population import Champion, Generation, Population
+from ..population.cohort import Cohort
+from ..population.population import Champion, Generation, Held, Population
 
 
 class Report(NamedTuple):
@@ -19,44 +21,44 @@ class Report(NamedTuple):
     evaluations: int
 
 
+class Packed(NamedTuple):
+    """A track's latest generation and its champions, as plain data."""
+
+    record: dict[str, Any]
+    keys: list[int]
+    semantics: np.ndarray  # of the generation's own champion, so that nothing is evaluated again
+    error: float
+
+
 class Track(NamedTuple):
-    """Every method returns the track to go on with, and its answer. None changes this one."""
+    """No method changes it. Those that a course asks return the next track, and an answer."""
 
     population: Population
     start: Generation  # any age from this one's to the latest can be reached again
     latest: Generation
-    champions: dict[int, Champion]
+    champions: dict[int, Held]
 
     @classmethod
     def begin(cls, population: Population, generation: Generation) -> tuple["Track", Report]:
         track = cls(population, generation, generation, {})
         return track, track._report(generation)
 
-    def advance(
-        self, count: int, keep: Collection[int], cancelled: Callable[[], bool] = bool
-    ) -> tuple["Track", list[Report]]:
+    def advance(self, count: int, keep: Collection[int]) -> tuple["Track", list[Report]]:
         """Run more generations, and forget the earlier champions whose keys are not kept."""
-        track, generation, reports = self._restarted(keep), self.latest, list[Report]()
-        while len(reports) < count and not cancelled():
+        track, generation, reports = self.restarted(keep), self.latest, list[Report]()
+        for _ in range(count):
+            threads.check()
             generation = self.population.step(generation)
             reports.append(track._report(generation))
+            self.latest.held.roots.retire()  # it is kept only in case of a rewind
         return track._replace(latest=generation), reports
 
-    def follow(
-        self, record: dict[str, Any], evaluations: Sequence[int], keep: Collection[int]
-    ) -> tuple["Track", list[Report]]:
-        """Like `advance`, but from the dump of a copy that has advanced."""
-        self.population.kind.graph.tidy()
-        track, (copy, _) = self._restarted(keep), Track.load(self.population, record)
-        reports = [
-            track._report(copy.latest._replace(champion=champion, evaluations=count))
-            for champion, count in zip(copy.champions.values(), evaluations, strict=True)
-        ]
-        return track._replace(latest=copy.latest), reports
-
-    def _restarted(self, keep: Collection[int]) -> "Track":
+    def restarted(self, keep: Collection[int]) -> "Track":
         kept = {key: self.champions[key] for key in sorted(keep)}
         return self._replace(start=self.latest, champions=kept)
+
+    def at_home(self) -> "Track":
+        return self
 
     def rewind(self, age: int) -> tuple["Track", None]:
         generation = self.latest if age == self.latest.age else self.start
@@ -75,18 +77,18 @@ class Track(NamedTuple):
         return track, None if unchanged else track._report(generation)
 
     def best(self, key: int) -> tuple["Track", Any]:
-        return self, self.champions[key].held.cohort.individuals(self.population.kind)[0]
+        return self, self.champions[key].cohort.individuals(self.population.kind)[0]
 
     def program(self, key: int) -> tuple["Track", Program]:
-        return self, self.population.kind.program(self.champions[key].held.roots.ids)
+        return self, self.population.kind.program(self.champions[key].roots.ids)
 
     def release(self) -> tuple["Track", None]:
         self.population.kind.release()
         return self, None
 
     def dump(self, keys: Sequence[int]) -> tuple["Track", dict[str, Any]]:
-        champions = [self.latest.champion, *(self.champions[key] for key in keys)]
-        cohorts = [self.latest.held.cohort, *(champion.held.cohort for champion in champions)]
+        champions = [self.latest.champion.held, *(self.champions[key] for key in keys)]
+        cohorts = [held.cohort for held in (self.latest.held, *champions)]
         graph, memory = self.population.kind.graph, self.latest.memory
         extras = {"age": self.latest.age, "memory": memory and records.dump(graph, [memory.cohort])}
         return self, records.dump(graph, cohorts) | extras
@@ -94,17 +96,51 @@ class Track(NamedTuple):
     @classmethod
     def load(cls, population: Population, record: dict[str, Any]) -> tuple["Track", list[Report]]:
         """With a report for each champion that `dump` was asked for."""
-        graph, hold = population.kind.graph, population.hold
-        cohort, own, *others = records.load(graph, record)
-        memory = record["memory"] and hold(records.load(graph, record["memory"])[0])
-        generation = Generation(int(record["age"]), hold(cohort), population.crown(own), memory)
+        generation, others = _generation(population, record, population.crown)
         track = cls(population, generation, generation, {})
         return track, [
             track._report(generation._replace(champion=population.crown(other))) for other in others
         ]
 
+    def pack(self) -> Packed:
+        keys, champion = list(self.champions), self.latest.champion
+        return Packed(self.dump(keys)[1], keys, champion.semantics, champion.error)
+
+    @classmethod
+    def unpack(cls, population: Population, packed: Packed) -> "Track":
+        def crown(cohort: Cohort) -> Champion:
+            packed.semantics.flags.writeable = False
+            return Champion(population.hold(cohort, relic=True), packed.semantics, packed.error)
+
+        population.kind.graph.tidy()
+        generation, others = _generation(population, packed.record, crown)
+        held = [population.hold(other, relic=True) for other in others]
+        return cls(population, generation, generation, dict(zip(packed.keys, held, strict=True)))
+
+    def follow(self, packed: Packed) -> "Track":
+        """Like `advance`, but to where a copy has got."""
+        return Track.unpack(self.population, packed)._replace(start=self.latest)
+
+    def dump_champion(self, key: int) -> dict[str, Any]:
+        return records.dump(self.population.kind.graph, [self.champions[key].cohort])
+
+    def with_champion(self, key: int, record: dict[str, Any]) -> "Track":
+        self.population.kind.graph.tidy()
+        (cohort,) = records.load(self.population.kind.graph, record)
+        return self._replace(champions=self.champions | {key: self.population.hold(cohort, True)})
+
     def _report(self, generation: Generation) -> Report:
         """Only for a track that nobody else has yet."""
         champion, key = generation.champion, next(reversed(self.champions), -1) + 1
-        self.champions[key] = champion
+        self.champions[key] = champion.held
         return Report(key, champion.semantics, champion.error, generation.evaluations)
+
+
+def _generation(
+    population: Population, record: dict[str, Any], crown: Callable[[Cohort], Champion]
+) -> tuple[Generation, list[Cohort]]:
+    """A dumped generation, and the champions that were dumped with it."""
+    graph, hold = population.kind.graph, population.hold
+    cohort, own, *others = records.load(graph, record)
+    memory = record["memory"] and hold(records.load(graph, record["memory"])[0])
+    return Generation(int(record["age"]), hold(cohort), crown(own), memory), others

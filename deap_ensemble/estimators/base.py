@@ -2,8 +2,9 @@
 
 import pickle
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,12 +15,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import callbacks, gsgp, pruning
+from ..engine import threads
+from ..ensemble.execution import count_workers
 from ..ensemble.manager import EnsembleManager
 from ..model import inputs
-from ..model.model import Model, Scaling
+from ..model.model import Model
 from ..population import pickling
 from ..population.blueprint import check_count
-from ..population.sample import spread
+from . import rows
 
 _IMPORTANCE_BUDGET = 2 * 10**8  # in instructions times rows
 
@@ -49,6 +52,8 @@ class Deadline:
 
 class Estimator(BaseEstimator):
     model_: Model
+    n_jobs: int | None
+    client: Any
     random_state: Any
 
     def _names(self) -> tuple[str, ...] | None:
@@ -59,12 +64,28 @@ class Estimator(BaseEstimator):
             return int(np.random.default_rng().integers(2**31))
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _checked(self, X: Any) -> np.ndarray:
+    def _checked(self, X: Any) -> Any:
+        """A long table is checked a batch at a time, by the model."""
         check_is_fitted(self, "model_")
-        return validate_data(self, X, reset=False)
+        if not inputs.is_long(X):
+            return validate_data(self, X, reset=False)
+        validate_data(self, inputs.stretch(X, 0, 1), reset=False)
+        return X
+
+    def _on_all_cores(self, function: Callable[..., Any], *args: Any) -> Any:
+        workers = count_workers(self.n_jobs) if inputs.is_long(args[0]) else 1
+        return threads.run([partial(function, *args)], workers)[0]
+
+    def __sklearn_clone__(self) -> Any:
+        """A client cannot be copied, so clones share it."""
+        alone: Any = object.__new__(type(self))
+        vars(alone).update(vars(self), client=None)
+        twin = super(Estimator, alone).__sklearn_clone__()
+        twin.client = self.client
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
+        state = dict(super().__getstate__()) | {"client": None}
         if not getattr(self, "warm_start", False):  # it holds the training rows
             state.pop("manager_", None)
         return {"state": pickling.dumps(state)}  # pickle cannot write a decorated operator
@@ -84,7 +105,9 @@ class EnsembleEstimator(Estimator):
         max_generations: int = 100,
         pruning: Any = "auto",
         max_time: float | None = None,
+        max_samples: int | None = 100_000,
         n_jobs: int | None = None,
+        client: Any = None,
         warm_start: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -93,14 +116,18 @@ class EnsembleEstimator(Estimator):
         self.max_generations = max_generations
         self.pruning = pruning
         self.max_time = max_time
+        self.max_samples = max_samples
         self.n_jobs = n_jobs
+        self.client = client
         self.warm_start = warm_start
         self.random_state = random_state
 
     def _default_toolboxes(self, n_features: int) -> list[dict[str, Any]]:
         raise NotImplementedError
 
-    def _begin(self) -> Deadline:
+    def _begin(self) -> None:
+        if self.max_samples is not None:
+            check_count("max_samples", self.max_samples, 2)
         check_count("n_members", self.n_members, 1)
         check_count("max_generations", self.max_generations, 1)
         if self.max_time is not None and not (
@@ -110,28 +137,47 @@ class EnsembleEstimator(Estimator):
         if not (self.pruning is None or self.pruning == "auto" or callable(self.pruning)):
             raise ValueError(f"pruning must be 'auto', None or a callback, not {self.pruning!r}")
         if not self._resuming():
-            self._deadline = Deadline()
+            self._deadline, self._run_seed = Deadline(), self._seed()
         self._deadline.start(self.max_time)
-        return self._deadline
+
+    def _validated(self, X: Any, y: Any, **checks: Any) -> tuple[np.ndarray, np.ndarray]:
+        reset, kept = not self._resuming(), (np.float64, np.float32)
+        return validate_data(self, X, y, reset=reset, ensure_min_samples=2, dtype=kept, **checks)
+
+    def _drawn(
+        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, labels: Any = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        which, weights = rows.draw(weights, labels, self.max_samples, self._run_seed)
+        if len(which) < len(y):
+            X, y = X[which], y[which]
+        return X.astype(float, copy=False), y, weights
 
     def _resuming(self) -> bool:
         return self.warm_start and hasattr(self, "manager_")
 
-    def _evolve(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Model:
+    def _evolve(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Model:
         """Run the manager on standardised rows."""
         fingerprint = joblib.hash((X, y, weights))
         if not self._resuming():
-            self.manager_ = self._new_manager(X, y, weights, seed)
+            self.manager_ = self._new_manager(X, y, weights)
             self._fingerprint = fingerprint
         elif fingerprint != self._fingerprint:
             raise ValueError("warm_start goes on with the same rows; these are different")
-        self.manager_.n_jobs = self.n_jobs
+        self.manager_.n_jobs, self.manager_.client = self.n_jobs, self.client
         self.manager_.evolve(max(self.max_generations - self.manager_.generation, 0))
         self.n_generations_ = self.manager_.generation
         return self.manager_.model
 
-    def _new_manager(self, X: Any, y: Any, weights: Any, seed: int) -> EnsembleManager:
-        manager = EnsembleManager(X, y, seed, sample_weight=weights, cache_bytes=2**24)
+    def _new_manager(self, X: Any, y: Any, weights: Any) -> EnsembleManager:
+        manager = EnsembleManager(
+            X,
+            y,
+            self._run_seed,
+            sample_weight=weights,
+            n_jobs=self.n_jobs,
+            client=self.client,
+            cache_bytes=2**24,
+        )
         toolboxes = self._default_toolboxes if self.toolboxes is None else self.toolboxes
         toolboxes = toolboxes(X.shape[1]) if callable(toolboxes) else toolboxes
         if not isinstance(toolboxes, list | tuple):
@@ -162,32 +208,16 @@ def semantic_toolbox(pset: Any) -> dict[str, Any]:
     return {"toolbox": toolbox, "size": 1, "elite": 0, "cxpb": 0.0, "mutpb": 1.0}
 
 
-def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = inputs.weights(sample_weight, n_rows)
-    if np.count_nonzero(weights) < 2:
-        raise ValueError("sample_weight is zero for all rows but 1 sample; at least 2 must count")
-    return weights / weights.max()
-
-
-def scaling(values: np.ndarray, weights: np.ndarray) -> Scaling:
-    if values.ndim == 2:
-        return Scaling(*np.transpose([scaling(column, weights) for column in values.T]).copy())
-    mean = np.clip(np.average(values, weights=weights), values.min(), values.max())
-    return Scaling(float(mean), spread(values, weights))
-
-
 def importances(model: Model, X: np.ndarray, seed: int) -> np.ndarray:
     """Each column's share of how much the predictions move when it alone is shuffled."""
     used, rng = model.program.columns(), np.random.default_rng(seed)
     cost = (len(model.program.instructions) + 10 * X.shape[1]) * max(len(used), 1)
     count = int(np.clip(_IMPORTANCE_BUDGET // cost, 32, 512))
-    rows, donors = X[rng.integers(len(X), size=(2, count))]
+    chosen, donors = X[rng.integers(len(X), size=(2, count))]
     predict = model.predict_proba if model.n_classes else model.predict
-    before, moved = predict(rows), np.zeros(X.shape[1])
+    before, moved = predict(chosen), np.zeros(X.shape[1])
     for column in used:
-        changed = rows.copy()
+        changed = chosen.copy()
         changed[:, column] = donors[:, column]
         moved[column] = np.mean(((predict(changed) - before) / model.target.spread) ** 2)
     return moved / (moved.sum() or 1.0)

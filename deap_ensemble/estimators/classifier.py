@@ -8,27 +8,27 @@ from scipy.optimize import minimize_scalar
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from .. import m3gp
 from ..ensemble import validation
 from ..ensemble.manager import EnsembleManager
 from ..model.combining import calibrate
 from ..population.primitives import primitive_set
-from .base import EnsembleEstimator, Estimator, importances, row_weights, scaling, semantic_toolbox
+from .base import EnsembleEstimator, Estimator, importances, semantic_toolbox
+from .rows import row_weights, scaling
 
 MOST_CLASSES = 200
 
 
 def encode_classes(y: np.ndarray, weights: Any = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """The classes, and one 0/1 column for each."""
+    """The classes, and each row's number among them."""
     check_classification_targets(y)
     classes, labels = np.unique(y, return_inverse=True)
     if len(np.unique(labels[np.broadcast_to(weights, len(y)) > 0])) < 2:
         raise ValueError("y has only one class that counts; a classifier needs at least two")
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES}")
-    return classes, np.eye(len(classes))[labels]
+    return classes, labels
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -36,11 +36,11 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         X = self._checked(X)
-        return self.model_.predict_proba(X)
+        return self._on_all_cores(self.model_.predict_proba, X)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        X = self._checked(X)
+        return self._on_all_cores(self.model_.label, X, self.classes_)
 
 
 class GPEnsembleClassifier(Classifier, EnsembleEstimator):
@@ -66,7 +66,9 @@ class GPEnsembleClassifier(Classifier, EnsembleEstimator):
         pruning: Any = "auto",
         class_weight: Any = None,
         max_time: float | None = None,
+        max_samples: int | None = 100_000,
         n_jobs: int | None = None,
+        client: Any = None,
         warm_start: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -76,30 +78,33 @@ class GPEnsembleClassifier(Classifier, EnsembleEstimator):
             max_generations=max_generations,
             pruning=pruning,
             max_time=max_time,
+            max_samples=max_samples,
             n_jobs=n_jobs,
+            client=client,
             warm_start=warm_start,
             random_state=random_state,
         )
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GPEnsembleClassifier":
-        _, seed, fresh = self._begin(), self._seed(), not self._resuming()
-        X, y = validate_data(self, X, y, reset=fresh, ensure_min_samples=2, dtype=float)
+        self._begin()
+        X, y = self._validated(X, y)
         weights = row_weights(sample_weight, len(y))
-        classes, Y = encode_classes(y, weights)
-        weights = row_weights(weights * compute_sample_weight(self.class_weight, y), len(y))
-        if not weights.all():
-            X, Y, weights = X[weights > 0], Y[weights > 0], weights[weights > 0]
+        classes, labels = encode_classes(y, weights)
+        if self.class_weight is not None:
+            weights = row_weights(weights * compute_sample_weight(self.class_weight, y), len(y))
+        X, labels, weights = self._drawn(X, labels, weights, labels)
+        Y = np.eye(len(classes))[labels]
         features = scaling(X, weights)
         self.model_ = replace(
-            self._evolve((X - features.mean) / features.spread, Y, weights, seed),
+            self._evolve((X - features.mean) / features.spread, Y, weights),
             features=features,
             feature_names=self._names(),
             classes=tuple(classes.tolist()),
             calibration=_calibration(self.manager_),
         )
         self.classes_ = classes
-        self.feature_importances_ = importances(self.model_, X, seed)
+        self.feature_importances_ = importances(self.model_, X, self._run_seed)
         return self
 
     def _default_toolboxes(self, n_features: int) -> list[dict[str, Any]]:

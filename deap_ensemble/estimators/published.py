@@ -11,7 +11,8 @@ from sklearn.utils.validation import validate_data
 from .. import paper
 from ..engine.graph import Graph
 from ..ensemble.manager import EnsembleManager
-from ..model.program import Program, batches
+from ..model import inputs
+from ..model.program import Program
 from ..population.blueprint import check_count
 from ..population.language import Language
 from ..population.randomness import seeded_globals
@@ -29,6 +30,10 @@ class _Published(Classifier):
         Called with the toolbox before the run, to register other operators in it.
     callbacks : list of functions
         Each is called with the manager after every generation.
+    n_jobs : int, optional
+        How many threads share the evaluation; -1 for all cores.
+    client : dask.distributed.Client, optional
+        Evolve on one worker of its cluster instead.
     random_state : int or RandomState, optional
 
     Attributes
@@ -46,19 +51,24 @@ class _Published(Classifier):
         *,
         customise: Callable[[Any], Any] | None = None,
         callbacks: Sequence[Callable[[EnsembleManager], Any]] = (),
+        n_jobs: int | None = None,
+        client: Any = None,
         random_state: Any = None,
     ) -> None:
         self.population_size = population_size
         self.generations = generations
         self.customise = customise
         self.callbacks = callbacks
+        self.n_jobs = n_jobs
+        self.client = client
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Any:
         check_count("population_size", self.population_size, 2)
         check_count("generations", self.generations, 0)
         X, y = validate_data(self, X, y, ensure_min_samples=2, dtype=float)
-        self.classes_, Y = encode_classes(y)
+        self.classes_, labels = encode_classes(y)
+        Y = np.eye(len(self.classes_))[labels]
         pset = paper.classifier_primitive_set(X.shape[1])
         self.manager_ = manager = self._start(X, Y, pset, self._seed())
         for callback in self.callbacks:
@@ -80,7 +90,7 @@ class _Published(Classifier):
     def _manager(self, X: Any, Y: Any, toolbox: Any, seed: int, cxpb: float) -> EnsembleManager:
         if self.customise is not None:
             self.customise(toolbox)
-        manager = EnsembleManager(X, Y, seed)
+        manager = EnsembleManager(X, Y, seed, n_jobs=self.n_jobs, client=self.client)
         manager.add(toolbox, size=self.population_size, cxpb=cxpb, mutpb=1 - cxpb, sample="all")
         return manager
 
@@ -113,7 +123,8 @@ class M3GPClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Publish
 
     def transform(self, X: Any) -> np.ndarray:
         """The evolved features, one column a dimension."""
-        return np.vstack([self._features.outputs(rows).T for rows in batches(self._checked(X))])
+        X = self._checked(X)
+        return self._on_all_cores(inputs.by_batches, X, lambda rows: self._features.outputs(rows).T)
 
 
 class EM3GPClassifier(_Published):

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import validate_data
 
 from .. import stgp
 from ..ensemble.manager import EnsembleManager
 from ..model import inputs
 from ..model.model import Formula
 from ..population.primitives import primitive_set
-from .base import Deadline, EnsembleEstimator, importances, row_weights, scaling, semantic_toolbox
+from .base import Deadline, EnsembleEstimator, importances, semantic_toolbox
+from .rows import row_weights, scaling
 
 _FORMULA_NODES = 21
 _FORMULA_ROWS = 2000
@@ -33,8 +33,12 @@ class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
     pruning : "auto", None or a callback
     max_time : float, optional
         A limit in seconds.
+    max_samples : int or None
+        Of more rows than this, so many are drawn. None takes all.
     n_jobs : int, optional
         How many populations evolve at once; -1 for all cores.
+    client : dask.distributed.Client, optional
+        Evolve on its cluster instead.
     warm_start : bool
         Let `fit` go on with the last run, on the same rows, up to a higher `max_generations`.
     random_state : int or RandomState, optional
@@ -52,13 +56,9 @@ class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GPEnsembleRegressor":
-        deadline, seed, fresh = self._begin(), self._seed(), not self._resuming()
-        X, y = validate_data(
-            self, X, y, reset=fresh, y_numeric=True, ensure_min_samples=2, dtype=float
-        )
-        weights, y = row_weights(sample_weight, len(y)), inputs.numbers(y, "y")
-        if not weights.all():
-            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+        self._begin()
+        X, y = self._validated(X, y, y_numeric=True)
+        X, y, weights = self._drawn(X, inputs.numbers(y, "y"), row_weights(sample_weight, len(y)))
         features, target = scaling(X, weights), scaling(y, weights)
         units: dict[str, Any] = {
             "features": features,
@@ -66,21 +66,20 @@ class GPEnsembleRegressor(RegressorMixin, EnsembleEstimator):
             "feature_names": self._names(),
         }
         rows = (X - features.mean) / features.spread, (y - target.mean) / target.spread, weights
-        if fresh:
-            small, error = _small_formula(*rows, min(self.max_generations, 60), seed, deadline)
+        if not self._resuming():
+            ngen = min(self.max_generations, 60)
+            small, error = _small_formula(*rows, ngen, self._run_seed, self._deadline)
             self.formula_ = Formula(replace(small, **units), error * target.spread)
         low, high = float(rows[1].min()), float(rows[1].max())
         bounds = 2 * low - high, 2 * high - low
-        self.model_ = replace(
-            self._evolve(*rows, seed), bounds=bounds, formula=self.formula_, **units
-        )
-        self.feature_importances_ = importances(self.model_, X, seed)
+        self.model_ = replace(self._evolve(*rows), bounds=bounds, formula=self.formula_, **units)
+        self.feature_importances_ = importances(self.model_, X, self._run_seed)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """With `return_std`, also the spread among the members, which is no confidence interval."""
         X = self._checked(X)
-        return self.model_.predict(X, return_std)
+        return self._on_all_cores(self.model_.predict, X, return_std)
 
     def _default_toolboxes(self, n_features: int) -> list[dict[str, Any]]:
         return default_toolboxes(n_features)

@@ -15,7 +15,7 @@ from ..engine.symbols import Symbol
 from ..engine.trees import Growth
 from ..model import inputs
 from ..model.combining import softmax
-from ..model.program import Program, batches
+from ..model.program import Program
 from ..population import pickling
 from ..population.kind import FitnessMin
 from ..population.language import Language
@@ -168,10 +168,13 @@ class Individual:
 
     def predict(self, X: Any) -> np.ndarray:
         """Its outputs on any rows. Each ancestor is computed once."""
-        X = inputs.features(X, self.ancestry.language.n_features)
         program = Program.of(self.ancestry.graph, self.ancestry.parts(self.root.ids)[0])
-        outputs = np.hstack([program.outputs(rows) for rows in batches(X)])
-        return softmax(outputs[None])[0] if self.ancestry.n_classes else outputs[0]
+
+        def predict(rows: np.ndarray) -> np.ndarray:
+            outputs = program.outputs(rows)
+            return softmax(outputs[None])[0] if self.ancestry.n_classes else outputs[0]
+
+        return inputs.by_batches(X, predict, self.ancestry.language.n_features)
 
     @property
     def height(self) -> int:

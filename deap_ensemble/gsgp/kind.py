@@ -27,7 +27,7 @@ class Geometric(Kind):
     def __init__(
         self, language: Language, sample: Sample, cache_bytes: int, example: Any = None
     ) -> None:
-        super().__init__(language, sample)
+        super().__init__(language, sample, cache_bytes, example)
         self.ancestry = Ancestry(language, sample.data.n_classes)
         self.ancestry.bind(self)
         self.graph = self.ancestry.graph
@@ -35,6 +35,10 @@ class Geometric(Kind):
         # Any ancestor may turn out to be a champion's, and those need all rows.
         self.on_sample = self.on_all_rows = RootEvaluator(self.graph, sample.all_rows, cache_bytes)
         self._pool_is_cached = False
+
+    @staticmethod
+    def footprint(sample: Sample, size: int) -> int:
+        return (5 * size // 2 + 16) * sample.data.y.nbytes  # parents, children, slack and terms
 
     def seed(self, seed: int) -> None:
         self.ancestry.seed = seed

@@ -1,13 +1,14 @@
 """Populations of transformations, which classify by one cluster a class."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from deap import gp
 
-from ..engine import clusters
+from ..engine import clusters, threads
 from ..engine.evaluator import Evaluator
 from ..engine.graph import PAIR, Graph
 from ..engine.nodes import NONE
@@ -33,7 +34,7 @@ class Transformations(Kind):
     gaussian = False
 
     def __init__(self, language: Language, sample: Sample, cache_bytes: int, example: Any) -> None:
-        super().__init__(language, sample)
+        super().__init__(language, sample, cache_bytes, example)
         if not sample.data.n_classes:
             raise ValueError("M3GP populations classify: y needs one 0/1 column for each class")
         self.container = type(example)
@@ -86,11 +87,15 @@ class Transformations(Kind):
         return genes, self.assess(self.dimensions(genes))
 
     def assess(self, dimensions: np.ndarray) -> np.ndarray:
-        batches = map(self._labelled, self._batches(dimensions))
-        return np.concatenate([clusters.assess(*batch, self.gaussian) for batch in batches])
+        results = []
+        for rows, lists in map(self._labelled, self._batches(dimensions)):
+            assess = partial(clusters.assess, rows, gaussian=self.gaussian)
+            results += threads.in_parts(assess, lists)
+        return np.concatenate(results)
 
     def _batches(self, dimensions: np.ndarray) -> Iterator[np.ndarray]:
-        count = max(1, _MOST_CELLS // (len(self.weights) * dimensions.shape[1]))
+        vectors = max(dimensions.shape[1], len(self.starts) - 1)
+        count = max(1, _MOST_CELLS // (len(self.weights) * vectors))
         return (dimensions[start : start + count] for start in range(0, len(dimensions), count))
 
     def _labelled(self, dimensions: np.ndarray) -> tuple[clusters.Labelled, np.ndarray]:
@@ -175,11 +180,24 @@ class Teams(Transformations):
         if self.memory is not None:
             known, archive, records = self.memory.genes, np.arange(count), self.memory.scores.copy()
         lists = np.concatenate([known, own])
-        labelled = self._labelled(self.graph.unpack(lists))
-        accuracies, slots = clusters.assess_teams(*labelled, archive, records, len(known), learn)
-        if learn and archive[0] != NONE:
-            self.memory = Cohort(lists[archive], records)
-        return np.column_stack([own, lists[slots]]), accuracies
+        rows, listed = self._labelled(self.graph.unpack(lists))
+        scores, hits = (
+            np.empty((len(lists), count, len(self.weights))),
+            np.empty((len(lists), count, 2)),
+        )
+        threads.in_parts(partial(clusters.score_classes, rows), listed, scores, hits)
+        archives = clusters.specialists(hits, archive, records, len(known))
+        if not learn:
+            archives[:] = archive
+        elif archives[-1, 0] != NONE:
+            self.memory = Cohort(lists[archives[-1]], records)
+        (finite,) = np.isfinite(hits[len(known) :, 0, 0]).nonzero()
+        assess = partial(clusters.assess_teams, rows, scores)
+        parts = threads.in_parts(assess, finite + len(known), archives[finite])
+        accuracies, slots = map(np.concatenate, zip(*parts, strict=True))
+        teams, results = own[:, None].repeat(count + 1, 1), np.full(len(own), np.nan)
+        teams[finite, 1:], results[finite] = lists[slots], accuracies
+        return teams, results
 
     def roots(self, genes: np.ndarray) -> np.ndarray:
         roots = []

@@ -1,12 +1,17 @@
 """Checking the arrays that users pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..engine import threads
 
-def numbers(values: Any, name: str) -> np.ndarray:
+_BATCH_ROWS = 8192
+_BATCH_CELLS = 2**19
+
+
+def numbers(values: Any, name: str, first_row: int = 0) -> np.ndarray:
     """Finite float64 values, or an error that says what is there instead."""
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse; pass {name}.toarray()")
@@ -18,7 +23,7 @@ def numbers(values: Any, name: str) -> np.ndarray:
         for position, cell in np.ndenumerate(array):
             if isinstance(cell, str | bytes):
                 raise ValueError(
-                    f"{name} has text, {str(cell)!r}, {_at(position)}; encode it first"
+                    f"{name} has text, {str(cell)!r}, {_at(position, first_row)}; encode it first"
                 )
     elif array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
@@ -29,18 +34,21 @@ def numbers(values: Any, name: str) -> np.ndarray:
     if array.size and not np.isfinite([array.min(), array.max()]).all():
         position = tuple(np.argwhere(~np.isfinite(array))[0])
         found = "NaN" if np.isnan(array[position]) else "infinity"
-        raise ValueError(f"{name} has {found} {_at(position)}")
+        raise ValueError(f"{name} has {found} {_at(position, first_row)}")
     return array
 
 
-def _at(position: Sequence[int]) -> str:
-    return "at " + ", ".join(f"{k} {i}" for k, i in zip(("row", "column"), position, strict=False))
+def _at(position: Sequence[int], first_row: int) -> str:
+    places = zip(("row", "column"), position, (first_row, 0), strict=False)
+    return "at " + ", ".join(f"{axis} {first + i}" for axis, i, first in places)
 
 
-def features(X: Any, n_features: int | None = None, names: Sequence[str] | None = None) -> Any:
+def features(
+    X: Any, n_features: int | None = None, names: Sequence[str] | None = None, first_row: int = 0
+) -> Any:
     """A table of rows, with the expected columns if these are given."""
     found = column_names(X)
-    table = numbers(X, "X")
+    table = numbers(X, "X", first_row)
     if table.ndim and not len(table):
         raise ValueError("X has no rows")
     if table.ndim != 2:
@@ -53,6 +61,46 @@ def features(X: Any, n_features: int | None = None, names: Sequence[str] | None 
         wanted, other = next((a, b) for a, b in zip(names, found, strict=True) if a != b)
         raise ValueError(f"X has column {other!r} where training had {wanted!r}")
     return table
+
+
+def is_long(X: Any) -> bool:
+    """Whether it is an array or a data frame of more than one batch."""
+    shape: Any = getattr(X, "shape", ())
+    return len(shape) == 2 and not hasattr(X, "toarray") and shape[0] > _batch_rows(shape[1])
+
+
+def _batch_rows(n_columns: int) -> int:
+    return max(256, min(_BATCH_ROWS, _BATCH_CELLS // max(n_columns, 1)))
+
+
+def stretch(X: Any, start: int, stop: int) -> Any:
+    return getattr(X, "iloc", X)[start:stop]
+
+
+def by_batches(
+    X: Any,
+    function: Callable[[np.ndarray], np.ndarray],
+    n_features: int | None = None,
+    names: Sequence[str] | None = None,
+) -> np.ndarray:
+    """A function's result for each row, in working memory that does not grow with the rows."""
+    if not is_long(X) and not is_long(X := features(X, n_features, names)):
+        return function(X)
+    count = _batch_rows(X.shape[1])
+
+    def batch(start: int) -> np.ndarray:
+        return function(features(stretch(X, start, start + count), n_features, names, start))
+
+    def fill(starts: range) -> None:
+        for start in starts:
+            threads.check()
+            result[start : start + count] = batch(start)
+
+    head = batch(0)
+    result = np.empty((X.shape[0], *head.shape[1:]), head.dtype)
+    result[:count] = head
+    threads.in_parts(fill, range(count, len(result), count))
+    return result
 
 
 def per_row(values: Any, name: str, n_rows: int) -> np.ndarray:

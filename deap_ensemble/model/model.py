@@ -1,7 +1,7 @@
 """The frozen ensemble."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from . import archive, export, inputs, storage
 from .combining import average, calibrate, restrain, softmax
-from .program import Program, batches
+from .program import Program
 
 VERSION = 1
 
@@ -63,36 +63,39 @@ class Model:
 
         With `return_std`, also the weighted standard deviation among the members.
         """
-        if self.classes is not None and not return_std:
-            best = [outputs.argmax(axis=1) for outputs, _ in self._batches(X, False)]
-            return np.array(self.classes)[np.concatenate(best)]
-        means, deviations = zip(*self._batches(X, return_std), strict=True)
         if return_std:
-            return np.concatenate(means), np.concatenate(deviations)
-        return np.concatenate(means)
+            both = self._by_batches(X, lambda rows: np.stack(self._blend(rows, True), axis=1))
+            return both[:, 0], both[:, 1]
+        if self.classes is not None:
+            return self.label(X, np.array(self.classes))
+        return self._by_batches(X, lambda rows: self._blend(rows)[0])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """One column a class."""
         if not self.n_classes:
             raise ValueError("this is a regression model; it has no probabilities")
-        return np.concatenate([means for means, _ in self._batches(X, False)])
+        return self._by_batches(X, lambda rows: self._blend(rows)[0])
 
-    def _batches(self, X: Any, with_deviations: bool) -> Iterator[tuple[np.ndarray, Any]]:
-        for rows in batches(inputs.features(X, self.n_features, self.feature_names)):
-            with np.errstate(over="ignore"):
-                outputs = self.program.outputs((rows - self.features.mean) / self.features.spread)
-            if self.n_classes:
-                outputs = softmax(outputs.reshape(len(self.weights), self.n_classes, -1))
-            if self.bounds is not None:
-                outputs = restrain(outputs, *self.bounds)
-            mean, deviation = average(outputs, self.weights), None
-            if with_deviations:
-                deviation = (
-                    np.sqrt(average((outputs - mean) ** 2, self.weights)) * self.target.spread
-                )
-            if self.calibration is not None:
-                mean = calibrate(mean, *self.calibration)
-            yield mean * self.target.spread + self.target.mean, deviation
+    def label(self, X: Any, labels: np.ndarray) -> np.ndarray:
+        """For each row, the label of its likeliest class."""
+        return self._by_batches(X, lambda rows: labels[self._blend(rows)[0].argmax(axis=1)])
+
+    def _by_batches(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return inputs.by_batches(X, function, self.n_features, self.feature_names)
+
+    def _blend(self, rows: np.ndarray, with_deviation: bool = False) -> tuple[np.ndarray, Any]:
+        with np.errstate(over="ignore"):
+            outputs = self.program.outputs((rows - self.features.mean) / self.features.spread)
+        if self.n_classes:
+            outputs = softmax(outputs.reshape(len(self.weights), self.n_classes, -1))
+        if self.bounds is not None:
+            outputs = restrain(outputs, *self.bounds)
+        mean, deviation = average(outputs, self.weights), None
+        if with_deviation:
+            deviation = np.sqrt(average((outputs - mean) ** 2, self.weights)) * self.target.spread
+        if self.calibration is not None:
+            mean = calibrate(mean, *self.calibration)
+        return mean * self.target.spread + self.target.mean, deviation
 
     def to_numpy(self) -> str:
         """Source code that needs only NumPy, and whose `predict(X)` equals this model's."""

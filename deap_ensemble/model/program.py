@@ -1,6 +1,6 @@
 """Trees frozen into straight-line code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,6 @@ from ..engine.graph import Graph
 from ..engine.symbols import CALL, EMIT, Symbol
 from ..engine.tape import Rows, Tape, as_columns, run_rows
 
-_ROWS_AT_ONCE = 8192
 _NOTHING = np.empty((0, 0))
 
 
@@ -63,8 +62,3 @@ class Program:
         tape = Tape(self.instructions, self.scratch_rows, self.functions)
         tape.run(Rows(as_columns(X), unused, unused), _NOTHING, unused, outputs)
         return outputs
-
-
-def batches(X: np.ndarray) -> Iterator[np.ndarray]:
-    """A few rows at a time, so that working memory does not grow with the rows."""
-    return (X[start : start + _ROWS_AT_ONCE] for start in range(0, len(X), _ROWS_AT_ONCE))

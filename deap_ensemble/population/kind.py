@@ -35,9 +35,14 @@ class Kind(ABC):
     on_sample: Evaluator
     on_all_rows: Evaluator
 
-    def __init__(self, language: Language, sample: Sample) -> None:
-        self.language = language
-        self.sample = sample
+    def __init__(self, language: Language, sample: Sample, cache_bytes: int, example: Any) -> None:
+        self.language, self.sample = language, sample
+        self.cache_bytes, self.example = cache_bytes, example
+
+    @staticmethod
+    def footprint(sample: Sample, size: int) -> int:
+        """The bytes that a population of this size must hold for its rows."""
+        return sample.copy_bytes
 
     @abstractmethod
     def encode(self, individuals: Sequence[Any]) -> np.ndarray:

@@ -54,6 +54,7 @@ class Population:
         self.blueprint, self.kind, self.seed = blueprint, kind, seed
         self.weights = tuple(weights)
         self.stages = Stages(blueprint, kind, weights)
+        self.reasons = (*self.stages.reasons, *kind.language.reasons)  # to run in Python
 
     def first(self, individuals: Sequence[Any]) -> Generation:
         rng, self.kind.memory = stream(self.seed, 0), None

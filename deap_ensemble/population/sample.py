@@ -94,6 +94,10 @@ class Sample:
     def weights(self) -> np.ndarray:
         return self.row_weights[self.rows]
 
+    @property
+    def copy_bytes(self) -> int:
+        return 8 * int(np.count_nonzero(self.row_weights)) * (len(self.data.columns) + 2)
+
     def thinned(self, most: int) -> "Sample":
         """At most so many of its rows: the same ones every time, in no pattern."""
         if np.count_nonzero(self.row_weights) <= most:

@@ -19,6 +19,7 @@ from . import variation
 from .tuning import Tuner
 
 MAX_TREE_NODES = 1_000_000
+_LARGE_COPY = 2**23
 
 
 class Individual(gp.PrimitiveTree):
@@ -34,7 +35,7 @@ class Trees(Kind):
     guard = Limit(length=MAX_TREE_NODES)
 
     def __init__(self, language: Language, sample: Sample, cache_bytes: int, example: Any) -> None:
-        super().__init__(language, sample)
+        super().__init__(language, sample, cache_bytes, example)
         if sample.data.n_classes:
             raise ValueError(
                 "an STGP tree has one output; for classes use GSGP or M3GP populations"
@@ -43,11 +44,15 @@ class Trees(Kind):
         plain = fitness is not None and vars(fitness).keys() <= {"wvalues"}
         self.plain_fitness: Any = type(fitness) if plain else None
         self.graph = Graph([*language.symbols, *self.extra_symbols])
-        if sample.row_weights.all():
+        if not _copies(sample):
             self.on_sample = self.on_all_rows = Evaluator(self.graph, sample.all_rows, cache_bytes)
         else:  # only champions need all rows
             self.on_sample = Evaluator(self.graph, sample.own_rows, cache_bytes * 7 // 8)
             self.on_all_rows = Evaluator(self.graph, sample.all_rows, cache_bytes // 8)
+
+    @staticmethod
+    def footprint(sample: Sample, size: int) -> int:
+        return sample.copy_bytes * _copies(sample)
 
     def encode(self, individuals: Sequence[Any]) -> np.ndarray:
         for individual in individuals:
@@ -72,6 +77,13 @@ class Trees(Kind):
     def compile(self, role: str, operator: Operator) -> Callable[..., Any]:
         known: Any = variation.CROSSOVERS if role == "mate" else _MUTATIONS
         return stand_in(operator, known, self)
+
+
+def _copies(sample: Sample) -> bool:
+    """Whether to evaluate on a copy of the sample, rather than on all rows with some weights 0."""
+    if sample.copy_bytes > _LARGE_COPY:
+        return 2 * len(sample.rows) < len(sample.row_weights)
+    return not sample.row_weights.all()
 
 
 def tuneConstants(

@@ -1,0 +1,2 @@
+def write(records, folder):
+    return records

@@ -1,0 +1,113 @@
+import gc
+import pickle
+import random
+import time
+
+import numpy as np
+import pytest
+from distributed import Client
+from distributed.protocol.compression import byte_sample
+from helpers import mixed, outcome
+
+from deap_ensemble import EnsembleManager, paper
+from deap_ensemble.ensemble.parcels import Parcel
+
+
+def test_the_manager_predicts_after_its_client_has_closed(data, client):
+    serial = mixed(data)
+    serial.evolve(10)
+    with Client(client.scheduler.address, set_as_default=False) as own:
+        manager = mixed(data, client=own)
+        manager.evolve(10)
+    assert np.array_equal(manager.predict(data[0] + 1), serial.predict(data[0] + 1))
+    assert str(manager.members[0].best) == str(serial.members[0].best)
+    with pytest.raises(RuntimeError, match="client is closed"):
+        manager.members[0].population[0]
+
+
+def test_a_run_moves_to_and_from_a_cluster(data, client, tmp_path):
+    serial, moved, restored = mixed(data), mixed(data), mixed(data, client=client)
+    for manager in (serial, moved, restored):
+        manager.register(type("Stop", (), {"champions_only": True, "__call__": stop_at_21})())
+    serial.evolve(21)
+    serial.evolve(9)
+    moved.evolve(3)
+    moved.client = client
+    moved.evolve(100)  # which leaves the populations ahead of the manager
+    moved.save(tmp_path / "run")
+    restored.restore(tmp_path / "run")
+    moved.client = None
+    for manager in (moved, restored):
+        manager.evolve(9)
+        assert outcome(manager) == outcome(serial)
+
+
+def stop_at_21(self, manager):
+    if manager.generation == 21:
+        manager.stop()
+
+
+def test_a_pickled_manager_brings_its_populations(data, client):
+    X, y = data
+    manager = EnsembleManager(X, y, 0, client=client)
+    manager.add(paper.gsgp_toolbox(paper.primitive_set(3)), size=10)
+    manager.evolve(3)
+    copy = pickle.loads(pickle.dumps(manager))
+    for each in (manager, copy):
+        each.evolve(3)
+    assert copy.client is None
+    assert outcome(copy) == outcome(manager)
+
+
+def test_populations_travel_once_and_without_the_rows(client, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(2000, 50))
+    sizes, reduce = [], Parcel.__reduce__
+
+    def measured(parcel):
+        sizes.append((parcel.packed().record["age"], len(pickle.dumps(reduced := reduce(parcel)))))
+        return reduced
+
+    monkeypatch.setattr(Parcel, "__reduce__", measured)
+    manager = mixed((X, X[:, 0] * X[:, 1]), client=client)
+    manager.evolve(10)
+    manager.predict(X)
+    assert {age for age, _ in sizes} == {0}
+    assert max(size for _, size in sizes) < X.nbytes / 5
+    assert all(course.track.home.latest.age == 0 for course in manager._courses)
+
+
+def test_a_manager_that_is_gone_leaves_nothing_on_the_cluster(data, client):
+    def held():
+        gc.collect()
+        found = client.run(lambda dask_worker: [*dask_worker.plugins, *dask_worker.data])
+        return {name for names in found.values() for name in names}
+
+    before, manager = held(), mixed(data, client=client)
+    manager.evolve(3)
+    assert held() - before
+    del manager
+    deadline = time.monotonic() + 30
+    while held() - before and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not held() - before
+
+
+def test_dask_takes_no_draws_from_the_global_generator(data, client):
+    def draws():
+        before = random.getstate()
+        byte_sample(memoryview(bytes(10**6)), 100, 5)
+        return random.getstate() != before
+
+    mixed(data, client=client).evolve(1)
+    assert not draws()
+    assert not any(client.run(draws).values())
+    before = random.getstate(), client.run(lambda: random.getstate())
+    manager = mixed(data, client=client)
+    manager.evolve(80)
+    assert len(manager.members[0].population) == 30
+    assert before == (random.getstate(), client.run(lambda: random.getstate()))
+
+
+def test_a_client_is_checked(data):
+    with pytest.raises(TypeError, match=r"dask\.distributed\.Client"):
+        mixed(data, client="tcp://scheduler:8786").evolve(1)

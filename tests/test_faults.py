@@ -1,0 +1,174 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from _thread import interrupt_main
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from deap import tools
+from helpers import mixed, outcome
+
+import deap_ensemble
+from deap_ensemble import EnsembleManager, paper
+from deap_ensemble.engine import threads
+
+
+def with_select(data, select, **where):
+    toolbox = paper.stgp_toolbox(paper.primitive_set(3), 8)
+    toolbox.register("select", select)
+    manager = EnsembleManager(*data, 0, **where)
+    manager.add(toolbox, count=2, size=10)
+    return manager
+
+
+def test_a_killed_dask_worker_changes_nothing(data, client):
+    killed = []
+
+    def kill_a_worker(manager):
+        if manager.generation == 12:
+            holders = [address for address, keys in client.has_what().items() if keys]
+            killed.append(client.run(os.getpid)[holders[0]])
+            os.kill(killed[0], signal.SIGKILL)
+
+    kill_a_worker.champions_only = True
+    manager, serial = mixed(data, client=client), mixed(data)
+    manager.register(kill_a_worker)
+    for each in (manager, serial):
+        each.evolve(30)
+    assert outcome(manager) == outcome(serial)
+    assert np.array_equal(manager.predict(data[0] + 1), serial.predict(data[0] + 1))
+    client.wait_for_workers(2)
+    assert killed[0] not in client.run(os.getpid).values()
+
+
+@pytest.mark.parametrize("where", ["n_jobs", "client"])
+def test_an_error_in_a_worker_brings_its_traceback(where, data, client):
+    def my_select(individuals, k):
+        raise LookupError("mine")
+
+    manager = with_select(data, my_select, **{where: client if where == "client" else 2})
+    with pytest.raises(LookupError, match="mine") as caught:
+        manager.evolve(3)
+    assert "in my_select" in "".join(traceback.format_exception(caught.value))
+    assert manager.generation == 0
+
+
+@pytest.mark.parametrize("where", ["n_jobs", "client"])
+def test_ctrl_c_leaves_a_whole_generation_and_no_thread(where, data, client):
+    interrupted, whole = mixed(data, **{where: client if where == "client" else 2}), mixed(data)
+    interrupted.evolve(1)
+    timer = threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        interrupted.evolve(10**7)
+    assert not [each for each in threading.enumerate() if each.name.startswith("deap_ensemble")]
+    interrupted.evolve(5)
+    whole.evolve(interrupted.generation)
+    assert outcome(interrupted)[:3] == outcome(whole)[:3]
+
+
+def test_ctrl_c_does_not_wait_for_a_busy_process(data, tmp_path):
+    flag, main = tmp_path / "stall", os.getpid()
+
+    def select(individuals, k):
+        (tmp_path / f"{os.getpid()}.pid").touch()
+        if flag.exists():
+            flag.unlink()
+            os.kill(main, signal.SIGINT)
+            time.sleep(3600)
+        return tools.selTournament(individuals, k, 3)
+
+    interrupted, whole = with_select(data, select, n_jobs=2), with_select(data, select)
+    interrupted.evolve(2)
+    flag.touch()
+    with pytest.raises(KeyboardInterrupt):
+        interrupted.evolve(10)
+    workers = [int(path.stem) for path in tmp_path.glob("*.pid")]
+    assert workers and not any(map(psutil.pid_exists, workers))
+    assert interrupted.generation == 2
+    interrupted.n_jobs = None
+    interrupted.evolve(3)
+    whole.evolve(5)
+    assert outcome(interrupted) == outcome(whole)
+
+
+def test_ctrl_c_does_not_wait_for_a_long_evaluation(data):
+    manager, rows = mixed(data, count=10), np.broadcast_to(data[0][0], (10**7, 3))
+    manager.evolve(100)
+    program, finished = manager.model.program, []
+
+    def evaluate():
+        interrupt_main()
+        finished.append(type(program).join([program]).outputs(rows[:1_000_000]))
+
+    with pytest.raises(KeyboardInterrupt):
+        threads.run([evaluate, lambda: time.sleep(0.05)], 2)
+    assert not finished
+
+
+def python(code, *arguments, **options):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+
+
+def test_a_kill_during_a_checkpoint_leaves_the_previous_one(data, tmp_path):
+    code = """if True:
+        import os, signal, sys, numpy as np
+        from helpers import mixed
+
+        manager = mixed(np.load(sys.argv[2]).values())
+        manager.evolve(2)
+        manager.save(sys.argv[1])
+        manager.evolve(2)
+        np.save = lambda *args, **keywords: os.kill(os.getpid(), signal.SIGKILL)
+        manager.save(sys.argv[1])
+    """
+    np.savez(tmp_path / "data.npz", *data)
+    child = python(code, tmp_path / "run", tmp_path / "data.npz", cwd=Path(__file__).parent)
+    child.communicate()
+    assert child.returncode == -signal.SIGKILL
+    restored, whole = mixed(data), mixed(data)
+    restored.restore(tmp_path / "run")
+    whole.evolve(2)
+    assert outcome(restored) == outcome(whole)
+
+
+EVALUATE = """if True:
+    import sys, numpy as np, deap_ensemble
+    from deap_ensemble import pruning
+
+    assert deap_ensemble.__file__.startswith(sys.argv[1])
+    print(pruning.Correlation().matrix([np.arange(4.0), np.array([0.0, 2, 1, 3])])[0, 1].round(6))
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    source = Path(deap_ensemble.__file__).parent
+    shutil.copytree(source, tmp_path / source.name, ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def test_an_install_with_no_writable_cache_folder(install):
+    # A file where each folder would go stops even a superuser, which permissions do not.
+    blocked = install / "deap_ensemble" / "engine" / "__pycache__"
+    blocked.touch()
+    folders = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
+    child = python(EVALUATE, install, cwd=install, env=os.environ | folders)
+    assert child.communicate()[0].strip() == b"0.8"
+    assert not list(install.rglob("*.nbi"))
+
+
+def test_two_processes_compile_at_once(install):
+    for child in [python(EVALUATE, install, cwd=install) for _ in range(2)]:
+        assert child.communicate()[0].strip() == b"0.8"
+    printed, notices = python(EVALUATE, install, cwd=install).communicate()
+    assert printed.strip() == b"0.8"
+    assert b"compiling" not in notices
