@@ -1,6 +1,7 @@
 """Toolboxes as DEAP's users build them."""
 
 import functools
+import itertools
 import operator
 import random
 
@@ -35,6 +36,26 @@ def test_a_hand_built_toolbox_runs_compiled(make_pset, data):
     assert {type(individual) for individual in member.population} == {Individual}
     assert max(individual.height for individual in member.population) <= 8
     assert np.array_equal(by_row(gp.compile(member.best, pset), data[0]), member.semantics)
+
+
+def test_argument_types_may_come_from_an_iterator(data):
+    pset = gp.PrimitiveSetTyped("MAIN", itertools.repeat(float, 3), bool)
+    pset.addPrimitive(operator.sub, [float, float], float)
+    pset.addPrimitive(operator.lt, [float, float], bool)
+    pset.addTerminal(False, bool)
+    X = data[0]
+    y = X[:, 0] < X[:, 2]
+    manager, member = evolved((X, y), hand_built(pset), pset)
+    assert np.array_equal(by_row(gp.compile(member.best, pset), X), y)
+    assert np.array_equal(manager.predict(X), y)
+
+
+def test_rates_that_only_ea_simple_allows_point_to_its_scheme(data):
+    pset, rates = tutorial_pset(), {"cxpb": 0.8, "mutpb": 0.4}
+    with pytest.raises(ValueError, match=r"not 1\.2; .*variation=algorithms\.varAnd"):
+        evolved(data, hand_built(pset), pset, **rates)
+    manager, _ = evolved(data, hand_built(pset), pset, variation=algorithms.varAnd, **rates)
+    assert manager.logbook[-1]["error"] < manager.logbook[0]["error"]
 
 
 @pytest.mark.parametrize("role", ["select", "mate", "mutate", "clone", "expr_mut"])

@@ -41,7 +41,10 @@ class Blueprint:
         if scheme not in _SCHEMES:
             raise ValueError(f"variation must be DEAP's varOr or varAnd, not {scheme!r}")
         if scheme == "varOr" and cxpb + mutpb > 1 + 1e-12:
-            raise ValueError(f"under varOr, cxpb + mutpb must be at most 1, not {cxpb + mutpb}")
+            raise ValueError(
+                f"under varOr, cxpb + mutpb must be at most 1, not {cxpb + mutpb:g}; "
+                "for eaSimple's scheme, pass variation=algorithms.varAnd"
+            )
         for role, needed in (("population", 1), ("select", 1), ("mate", cxpb), ("mutate", mutpb)):
             if needed and not hasattr(toolbox, role):
                 raise ValueError(f"the toolbox has no {role!r}; register one")

@@ -139,7 +139,8 @@ class Language:
         return symbol
 
     def _add_scaled(self, column: int) -> None:
-        name, ret = self.pset.arguments[column], self.pset.ins[column]
+        name = self.pset.arguments[column]
+        ret = self.pset.mapping[name].ret  # `pset.ins` may be a spent iterator
         symbol = self._add(Symbol(f"<scaled x{column}>", steps=_SCALED, column=column), ret)
 
         def make(weight: float, centre: float) -> gp.Terminal:
