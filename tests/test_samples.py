@@ -39,4 +39,5 @@ def test_a_checkpoint_of_version_1():
     manager.restore(SAMPLES / "run-1.checkpoint")
     assert manager.predict(ROWS) == pytest.approx([4.81946384, 6.81209737, 23.937823])
     assert (manager.generation, len(manager.prunings)) == (6, 3)
+    assert manager.additions == ((0, 0, "STGP"), (0, 1, "STGP"), (0, 2, "GSGP"), (0, 3, "GSGP"))
     assert len(manager.evolve(2)) == 9

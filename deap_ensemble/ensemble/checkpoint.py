@@ -14,7 +14,7 @@ from ..population.sample import Data
 from . import sampling
 from .course import Course
 from .member import Member
-from .state import Pruning, State, member_seed
+from .state import Addition, Pruning, State, member_seed
 
 VERSION = 1
 
@@ -32,6 +32,7 @@ def save(path: archive.FilePath, state: State) -> None:
         "rng": state.rng.bit_generator.state,
         "generation": state.generation,
         "members": [_dump_member(*pair) for pair in state.members.items()],
+        "additions": [list(addition) for addition in state.additions],
         "prunings": [list(pruning) for pruning in state.prunings],
         "logbook": _dump_logbook(state.logbook),
         "callbacks": [[_name(callback), callback.state] for callback in _stateful(state)],
@@ -109,6 +110,7 @@ def _load(content: dict[str, Any], state: State) -> dict[str, Any]:
         "rng": rng,
         "generation": int(content["generation"]),
         "members": members,
+        "additions": tuple(Addition(*each) for each in content.get("additions", state.additions)),
         "prunings": [Pruning(*fields) for fields in content["prunings"]],
         "logbook": _load_logbook(content["logbook"]),
         "callbacks_due": min(content["callbacks_due"], len(state.callbacks)),

@@ -22,7 +22,7 @@ from ..population.sample import Data
 from . import checkpoint, execution, sampling
 from .course import Course
 from .member import Member
-from .state import Pruning, State, generator, member_seed
+from .state import Addition, Pruning, State, generator, member_seed
 from .track import Report, Track
 
 Callback = Callable[["EnsembleManager"], Any]
@@ -75,6 +75,11 @@ class EnsembleManager:
     def generation(self) -> int:
         """The last whole generation."""
         return self._state.generation
+
+    @property
+    def additions(self) -> tuple[Addition, ...]:
+        """One for every member ever added, in the order of their indices."""
+        return self._state.additions
 
     @property
     def prunings(self) -> list[Pruning]:
@@ -144,6 +149,7 @@ class EnsembleManager:
             added[Member(index, first, course)] = course
         self._state.blueprints += [blueprint] * count
         self._state.members |= added
+        self._state.additions += tuple(Addition(self.generation, m.index, m.kind) for m in added)
         return list(added)
 
     def register(self, callback: Callback) -> Callback:

@@ -13,6 +13,14 @@ from .course import Course
 from .member import Member
 
 
+class Addition(NamedTuple):
+    """When a member came, which it was, and of what kind."""
+
+    generation: int
+    member: int
+    kind: str
+
+
 class Pruning(NamedTuple):
     """When a member went, which it was, which took its weight if any did, and why."""
 
@@ -36,6 +44,7 @@ class State:
     generation: int = 0
     blueprints: list[Blueprint] = field(default_factory=list)  # of every member ever added
     members: dict[Member, Course] = field(default_factory=dict)  # the living
+    additions: tuple[Addition, ...] = ()
     prunings: list[Pruning] = field(default_factory=list)
     logbook: tools.Logbook = field(default_factory=tools.Logbook)
     callbacks: list[Callable[[Any], Any]] = field(default_factory=list)
