@@ -1,7 +1,11 @@
+import os
+
 import numpy as np
 import pytest
 
 from deap_ensemble import datasets
+
+os.environ["MPLBACKEND"] = "agg"  # no test needs a screen
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ EXPECTED = {
     "migration": r"member 3",
     "seeding_gsgp": r"from champions",
     "resuming": r"generation 20\n.*'gen': 40",
+    "plotting": r"history\.png.*timeline\.png.*similarity\.png",
 }
 
 
@@ -23,13 +24,15 @@ EXPECTED = {
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
 )
-def test_examples(path, capsys):
+def test_examples(path, capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     runpy.run_path(str(path))
     assert re.search(EXPECTED[path.stem], capsys.readouterr().out, re.DOTALL)
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/from-deap.md", "docs/callbacks.md", "docs/estimators.md"]
+    "page",
+    ["README.md", "docs/from-deap.md", "docs/callbacks.md", "docs/estimators.md", "docs/plots.md"],
 )
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -18,6 +18,7 @@ LAYERS = [
     {"stgp", "gsgp", "m3gp", "kinds"},
     {"ensemble", "callbacks", "pruning"},
     {"paper", "estimators", "__init__"},
+    {"plots"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
@@ -46,5 +47,6 @@ def test_imports(part):
 
 
 def test_importing_the_package_leaves_the_slow_libraries_alone():
-    code = "import sys, deap_ensemble; assert not {'sklearn', 'sympy'} & set(sys.modules)"
+    slow = {"matplotlib", "sklearn", "sympy"}
+    code = f"import sys, deap_ensemble; assert not {slow} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -53,7 +53,7 @@ class Pairwise:
 
 class _Threshold(ABC):
     champions_only = True
-    _measure: str
+    measure: str
 
     def __init__(self, threshold: float = 0.5, probabilistic: bool = False) -> None:
         check_probability("threshold", threshold)
@@ -77,7 +77,7 @@ class _Threshold(ABC):
 
         def why(i: int, j: int) -> str | None:
             spared = self.probabilistic and manager.rng.random() >= chances[i, j]
-            return None if spared else f"{self._measure} {measures[i, j]:.3f}"
+            return None if spared else f"{self.measure} {measures[i, j]:.3f}"
 
         _absorb(manager, members, similar, why)
 
@@ -85,7 +85,7 @@ class _Threshold(ABC):
 class Correlation(_Threshold):
     """Similar when Pearson's correlation is above `threshold`; if probabilistic, that often."""
 
-    _measure = "correlation"
+    measure = "correlation"
 
     def matrix(self, semantics: Sequence[np.ndarray]) -> np.ndarray:
         """Two constants have 1; a constant and anything else have 0."""
@@ -101,7 +101,7 @@ class Entropy(_Threshold):
     `H` is the joint entropy and `I` the mutual information, over `floor(sqrt(rows))` equal bins.
     """
 
-    _measure = "entropy distance"
+    measure = "entropy distance"
 
     def __init__(self, threshold: float = 0.5, probabilistic: bool = False) -> None:
         super().__init__(threshold, probabilistic)
