@@ -1,8 +1,12 @@
+import os
+
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
 from deap_ensemble import datasets
+
+os.environ["MPLBACKEND"] = "agg"  # no test needs a screen
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,7 @@ from ..population.sample import Data
 from . import checkpoint, execution, progress, starting
 from .course import Course
 from .member import Member
-from .state import Pruning, State, generator
+from .state import Addition, Pruning, State, generator
 from .track import Report
 
 Callback = Callable[["EnsembleManager"], Any]
@@ -73,6 +73,11 @@ class EnsembleManager:
     def generation(self) -> int:
         """The last whole generation."""
         return self._state.generation
+
+    @property
+    def additions(self) -> tuple[Addition, ...]:
+        """One for every member ever added, in the order of their indices."""
+        return self._state.additions
 
     @property
     def prunings(self) -> list[Pruning]:
@@ -138,6 +143,7 @@ class EnsembleManager:
         added = {Member(first + k, first, course): course for k, course in enumerate(courses)}
         self._state.blueprints += [blueprint] * count
         self._state.members |= added
+        self._state.additions += tuple(Addition(self.generation, m.index, m.kind) for m in added)
         return list(added)
 
     def register(self, callback: Callback) -> Callback:

@@ -28,6 +28,8 @@ def toolbox(pset: Any, max_nodes: int = 100) -> base.Toolbox:
 
     Crossover and mutation stop at `max_nodes`; the scaling may add four more.
     """
+    if isinstance(pset, list | tuple):
+        raise TypeError("stgp.toolbox takes one primitive set; for ADFs, build a toolbox by hand")
     box = base.Toolbox()
     box.pset = pset
     box.register("expr", genRamped, pset=pset, min_=1, max_=2)
