@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import operator
 import random
 

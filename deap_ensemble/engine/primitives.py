@@ -123,7 +123,9 @@ def _other_types(function: Callable[..., Any], arity: int) -> tuple[type, ...]:
     )
     if isinstance(on_whole, Exception):
         return logical
-    return whole if isinstance(on_logical, Exception) or agree(on_whole, on_logical).all() else logical
+    return (
+        whole if isinstance(on_logical, Exception) or agree(on_whole, on_logical).all() else logical
+    )
 
 
 def behaviour(name: str, function: Callable[..., Any], types: tuple[type, ...]) -> np.ndarray:
