@@ -18,6 +18,7 @@ LAYERS = [
     {"stgp", "gsgp", "m3gp", "kinds"},
     {"ensemble", "callbacks", "pruning"},
     {"paper", "estimators", "__init__"},
+    {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import archive, export, inputs, storage
+from . import archive, export, inputs, preparation, storage
 from .combining import average, calibrate, restrain, softmax
+from .preparation import Preparation
 from .program import Program, batches
 
-VERSION = 1
+VERSION = 2
 
 
 class Scaling(NamedTuple):
@@ -51,6 +52,7 @@ class Model:
     formula: Formula | None = None
     classes: tuple | None = None
     calibration: tuple[float, tuple[float, ...]] | None = None  # a power, and a factor a class
+    preparation: Preparation | None = None  # for tables with text or missing cells
 
     @property
     def n_classes(self) -> int:
@@ -78,6 +80,7 @@ class Model:
         return np.concatenate([means for means, _ in self._batches(X, False)])
 
     def _batches(self, X: Any, with_deviations: bool) -> Iterator[tuple[np.ndarray, Any]]:
+        X = X if self.preparation is None else self.preparation.encode(X)
         for rows in batches(inputs.features(X, self.n_features, self.feature_names)):
             with np.errstate(over="ignore"):
                 outputs = self.program.outputs((rows - self.features.mean) / self.features.spread)
@@ -132,6 +135,7 @@ def _dump(model: Model) -> dict[str, Any]:
         "classes": model.classes,
         "calibration": model.calibration,
         "formula": formula and {"model": _dump(formula.model), "error": formula.error},
+        "preparation": preparation.dump(model.preparation),
     }
 
 
@@ -160,6 +164,7 @@ def _load(content: dict[str, Any], pset: Any) -> Model:
         formula and Formula(_load(formula["model"], pset), float(formula["error"])),
         classes and tuple(classes),
         content["calibration"] and _calibration(n_classes, *content["calibration"]),
+        preparation.load(content.get("preparation"), names),
     )
 
 

@@ -1,0 +1,150 @@
+"""`deap-ensemble fit`."""
+
+import os
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from .. import pruning
+from ..ensemble.manager import EnsembleManager
+from ..model.model import Formula, Model
+from ..model.preparation import Preparation
+from . import report
+from .examples import Examples
+from .options import EXISTING_FILE, reading_options, target_options
+from .tables import read_table
+from .wording import count
+
+_ONE_LEFT_OUT_IN = 5
+_MOST_LEFT_OUT = 10_000
+_PROGRESS_SECONDS = 5
+
+
+@click.command()
+@click.argument("file", type=EXISTING_FILE)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="MODEL",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to save the model.",
+)
+@target_options
+@reading_options
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    metavar="N",
+    show_default=True,
+    help="One seed gives one model.",
+)
+@click.option(
+    "--max-time",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="A limit on the evolution.",
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Populations to evolve at once.  [default: all cores]",
+)
+def fit(
+    file: Path,
+    output: Path,
+    target: str | None,
+    task: str | None,
+    seed: int,
+    max_time: float | None,
+    jobs: int | None,
+    **reading: Any,
+) -> None:
+    """Fit a model to the table in FILE, and test it on rows that it never saw."""
+    _check_destination(output, file)
+    examples = Examples.of(read_table(file, **reading), target, task)
+    estimator = _estimator(examples, random_state=seed, max_time=max_time, n_jobs=jobs or -1)
+    y, left_out = examples.y, _left_out(examples, seed)
+    encoded = examples.encode(~left_out)
+    click.echo(report.reading(file, examples, encoded))
+    click.echo(f"Fitting to {count((~left_out).sum(), 'row')}; {left_out.sum():,} are left out")
+    estimator.fit(encoded.X[~left_out], y[~left_out])
+    model = _prepared(estimator.model_, encoded.preparation)
+    click.echo(report.errors(estimator.model_, encoded.X[left_out], y[left_out], y[~left_out]))
+    click.echo(report.members(estimator.manager_))
+    if model.formula is not None:
+        click.echo(f"\nSmall formula:\n  {examples.target} = {model.formula}")
+    model.save(output)
+    click.echo(f"\nSaved {output}")
+
+
+def _check_destination(output: Path, file: Path) -> None:
+    """Before the long run, rather than after it."""
+    folder = output.resolve().parent
+    if output.exists() and output.samefile(file):
+        raise ValueError(f"{output} is the table itself; save the model under another name")
+    if not folder.is_dir():
+        raise ValueError(f"cannot write {output}: there is no folder {folder}")
+    if not os.access(folder, os.W_OK):
+        raise ValueError(f"cannot write {output}: the folder {folder} is read-only")
+
+
+def _estimator(examples: Examples, **settings: Any) -> Any:
+    from ..estimators.classifier import MOST_CLASSES, GPEnsembleClassifier
+    from ..estimators.regressor import GPEnsembleRegressor
+
+    if not sys.stderr.isatty():  # on a terminal, the manager draws a bar
+        settings["pruning"] = _AutoWithProgress()
+    if examples.task == "regression":
+        return GPEnsembleRegressor(**settings)
+    n_classes, n_rows = len(np.unique(examples.y)), len(examples.y)
+    if n_classes > min(MOST_CLASSES, max(n_rows // 2, 2)):
+        raise ValueError(
+            f"the target {examples.target!r} has {n_classes:,} labels in {n_rows:,} rows, "
+            "too many for classes; pass another --target, or --task regression"
+        )
+    return GPEnsembleClassifier(**settings)
+
+
+class _AutoWithProgress(pruning.Auto):
+    _next_line = 0.0
+
+    def __call__(self, manager: EnsembleManager) -> None:
+        super().__call__(manager)
+        if time.monotonic() >= self._next_line:
+            self._next_line = time.monotonic() + _PROGRESS_SECONDS
+            evolving = count(sum(not each.frozen for each in manager.members), "member")
+            click.echo(f"Generation {manager.generation}: {evolving} evolving", err=True)
+
+
+def _left_out(examples: Examples, seed: int) -> np.ndarray:
+    """A mask of random rows. It takes evenly from the classes, and never the last of one."""
+    y = examples.y
+    groups = y if examples.task == "classification" else np.zeros(len(y))
+    order = np.random.default_rng(seed).permutation(len(y))
+    order = order[np.argsort(groups[order], kind="stable")]
+    step = max(_ONE_LEFT_OUT_IN, -(-len(y) // _MOST_LEFT_OUT))
+    mask = np.zeros(len(y), bool)
+    mask[order[step - 1 :: step]] = True
+    mask &= np.isin(groups, groups[~mask])
+    if not mask.any():
+        raise ValueError(f"{count(len(y), 'row')} are too few to fit a model and to test it")
+    return mask
+
+
+def _prepared(model: Model, preparation: Preparation) -> Model:
+    """The same model, for the user's columns."""
+    formula = model.formula
+    return replace(
+        model,
+        preparation=preparation,
+        feature_names=preparation.feature_names,
+        formula=formula and Formula(_prepared(formula.model, preparation), formula.error),
+    )

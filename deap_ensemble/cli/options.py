@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
+
+
+def _separator(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is not None and len(text := _SEPARATORS.get(text, text)) != 1:
+        raise click.BadParameter(f"{text!r} is not one character, 'tab' or 'space'")
+    return text
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+# These pass `sep`, `decimal` and `header`, as `read_table` takes them.
+reading_options = _together(
+    click.option(
+        "--sep",
+        callback=_separator,
+        metavar="CHARACTER",
+        help="What separates cells; also 'tab', or 'space' for any run of blanks.",
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--header/--no-header", default=None, help="Whether the first row has names."),
+)
+
+# These pass `target` and `task`, as `Examples.of` takes them.
+target_options = _together(
+    click.option(
+        "--target",
+        metavar="COLUMN",
+        help="The name of the column to predict, or its number from 1.  [default: the last]",
+    ),
+    click.option(
+        "--task",
+        type=click.Choice(["regression", "classification"]),
+        help="[default: classification for text, or a few whole numbers]",
+    ),
+)

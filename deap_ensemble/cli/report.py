@@ -1,0 +1,54 @@
+"""What `fit` tells its user."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..ensemble.manager import EnsembleManager
+from ..model.model import Model
+from .examples import Encoded, Examples
+from .wording import count, quoted
+
+
+def reading(file: Path, examples: Examples, encoded: Encoded) -> str:
+    names, task = [column.name for column in encoded.preparation.columns], examples.task
+    if task == "classification":
+        classes = np.unique(examples.y).tolist()
+        task += f" into {len(classes)} classes: {quoted(classes)}"
+    lines = [
+        f"Read {file} ({examples.table.form})",
+        f"{count(len(examples.y), 'row')}, {count(len(names), 'feature')}: {quoted(names)}",
+        f"Target {examples.target!r}: {task}",
+        *examples.notes,
+        *encoded.notes,
+    ]
+    return "\n  ".join(lines)
+
+
+def errors(model: Model, X: np.ndarray, y: np.ndarray, training_y: np.ndarray) -> str:
+    """The errors on left-out rows, beside that of the best constant."""
+    if model.classes is None:
+        measure, predictions = "RMSE", {"ensemble": model.predict(X)}
+        if model.formula is not None:
+            predictions["small formula"] = model.formula.model.predict(X)
+        predictions["baseline (the training mean)"] = training_y.mean()
+        found = {name: f"{np.sqrt(np.mean((p - y) ** 2)):.5g}" for name, p in predictions.items()}
+    else:
+        classes, counts = np.unique(training_y, return_counts=True)
+        commonest = classes[counts.argmax()].item()
+        measure = "Error rate"
+        predictions = {"ensemble": model.predict(X), f"baseline (always {commonest!r})": commonest}
+        found = {name: f"{np.mean(y != p):.1%}" for name, p in predictions.items()}
+    width = max(map(len, found))
+    lines = [f"{name:{width}}  {error}" for name, error in found.items()]
+    return "\n  ".join([f"\n{measure} on {count(len(y), 'left-out row')}:", *lines])
+
+
+def members(manager: EnsembleManager) -> str:
+    lines = [
+        f"{member.kind} {member.index:<2}  weight {share:.3f}"
+        for member, share in zip(manager.members, manager.model.weights, strict=True)
+    ]
+    generations = count(manager.generation, "generation")
+    title = f"\nMembers after {generations} ({len(lines)} kept, {len(manager.prunings)} pruned):"
+    return "\n  ".join([title, *lines])

@@ -1,0 +1,112 @@
+"""A file as rows of text."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .wording import quoted
+
+Row = tuple[int, list[str]]  # a line's number, and its cells
+_WORKBOOKS = {".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}
+_UNPACKERS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+}
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 200, 30_000
+
+
+class Source(NamedTuple):
+    rows: Iterator[Row]
+    form: str  # for the user: how the rows were found
+    usual_decimal: str | None  # the mark that such a file has unless its cells say otherwise
+
+
+def read_rows(path: Path, sep: str | None, decimal: str | None) -> Source:
+    if path.suffix.lower() in _WORKBOOKS:
+        return _read_workbook(path, decimal or ".")
+    content, encoding = _as_utf8(path)
+    sep = sep or _sniff(content)
+    form = f"separated by {_SEPARATORS.get(sep, repr(sep))}" + f", {encoding}" * (
+        encoding != "utf-8"
+    )
+    return Source(_split(_lines(content), sep), form, None if sep == ";" else ".")
+
+
+def _as_utf8(path: Path) -> tuple[bytes, str | None]:
+    from bs4 import UnicodeDammit
+
+    content = path.read_bytes()
+    try:
+        content = _UNPACKERS.get(path.suffix.lower(), bytes)(content)
+    except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"cannot unpack it: {error}") from None
+    if not content:
+        return content, None
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    if decoded.unicode_markup is None or "\0" in decoded.unicode_markup:
+        raise ValueError(
+            "it is not text; a workbook or a compressed file needs its usual ending, such as "
+            ".xlsx or .gz"
+        )
+    return decoded.unicode_markup.encode(), decoded.original_encoding
+
+
+def _lines(content: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8")
+
+
+def _sniff(content: bytes) -> str:
+    from clevercsv import Detector
+
+    lines = list(islice(filter(str.strip, _lines(content)), _SNIFFED_LINES))
+    while len(lines) > 5 and sum(map(len, lines)) > _SNIFFED_CHARACTERS:
+        del lines[len(lines) * 3 // 4 :]
+    if not lines:
+        return ","
+    dialect = Detector().detect("".join(lines), list(_SEPARATORS), method="consistency")
+    if dialect is None:
+        raise ValueError("cannot tell what separates its cells; pass --sep")
+    return dialect.delimiter or ","
+
+
+def _split(lines: Iterable[str], sep: str) -> Iterator[Row]:
+    if sep == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader, line = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True), 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line} has a stray or unclosed quote ({error})") from None
+
+
+def _read_workbook(path: Path, decimal: str) -> Source:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
+    except CalamineError as error:
+        raise ValueError(f"cannot open it as a workbook: {error}") from None
+    if not sheets:
+        raise ValueError("its sheets are empty")
+    sheet, others = sheets[0], [each.name for each in sheets[1:]]
+    form = f"sheet {sheet.name!r}" + f", but not {quoted(others)}" * bool(others)
+    rows = ([_text(cell, decimal) for cell in row] for row in sheet.to_python())
+    return Source(enumerate(rows, (sheet.start or (0, 0))[0] + 1), form, decimal)
+
+
+def _text(cell: Any, decimal: str) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    return str(cell)

@@ -1,0 +1,76 @@
+"""Which column to predict, and whether it has classes."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..model.preparation import tidy
+from .tables import Table, default_name
+from .wording import quoted
+
+_MOST_NUMBERED_CLASSES = 10
+
+
+def find_target(table: Table, target: str | None) -> int:
+    if target is None:
+        return _last_column(table)
+    if tidy(target) in table.names:
+        return table.names.index(tidy(target))
+    if target.isdecimal() and 1 <= int(target) <= len(table.names):
+        return int(target) - 1
+    raise ValueError(f"there is no column {target!r}; the columns are {quoted(table.names)}")
+
+
+def _last_column(table: Table) -> int:
+    """A separator at the end of each line makes no column."""
+    column = len(table.names) - 1
+    while column and table.names[column] == default_name(column):
+        if np.any(np.strings.strip(table.cells[:, column]) != ""):
+            break
+        column -= 1
+    return column
+
+
+def read_target(table: Table, column: int, task: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The known targets, as floats for regression and else as labels; and which rows have one."""
+    if task == "regression":
+        values = table.numbers(column)
+    elif _zero_padded(set(table.cells[:, column].tolist())):
+        return _labels(table, column)
+    else:
+        values = _values(table, column, task)
+    if values.dtype == object:
+        return _labels(table, column)
+    known = ~np.isnan(values)
+    values = values[known]
+    whole = np.all((values == values.round()) & (abs(values) < 2**53))
+    if task == "classification" or (task is None and whole and _are_few(values)):
+        return (values.astype(int), known) if whole else _labels(table, column)
+    return values, known
+
+
+def _values(table: Table, column: int, task: str | None) -> np.ndarray:
+    try:
+        return table.values(column)
+    except ValueError:
+        if task is None:
+            raise
+        return table.texts(column)  # a label need not be a number
+
+
+def _zero_padded(cells: Iterable[str]) -> bool:
+    """Codes such as 007 are labels."""
+    return any(re.fullmatch(r"\s*0\d+\s*", cell) for cell in cells)
+
+
+def _are_few(values: np.ndarray) -> bool:
+    return len(np.unique(values)) <= min(_MOST_NUMBERED_CLASSES, max(len(values) // 5, 2))
+
+
+def _labels(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
+    labels = table.texts(column)
+    others = set(labels) - {""}
+    if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", label) for label in others):
+        labels[np.strings.strip(table.cells[:, column]) == "NA"] = "NA"  # one code among others
+    return labels[labels != ""].astype(str), labels != ""

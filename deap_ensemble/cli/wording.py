@@ -1,0 +1,19 @@
+"""Pieces of messages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+_MOST_LISTED = 6
+
+
+def count(number: Any, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * int(number != 1)}"
+
+
+def listing(items: Sequence[str]) -> str:
+    rest = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + f" and {rest:,} more" * (rest > 0)
+
+
+def quoted(items: Sequence[Any]) -> str:
+    return listing([repr(item) for item in items])
