@@ -34,6 +34,14 @@ def test_a_classifier_of_version_1():
     assert model.classes == ("high", "low")
 
 
+def test_a_model_of_version_2():
+    model = load(SAMPLES / "prepared-2.model")
+    rows = [[2.5, "Oslo"], ["?", "Zürich"], [4, "Lima"]]
+    assert model.predict(rows) == pytest.approx([19.0030188, 19.4066171, 17.3790313])
+    assert model.feature_names == ("size", "[town=Oslo]", "[town=Zürich]")
+    assert model.preparation.target == "price"
+
+
 def test_a_checkpoint_of_version_1():
     manager = build()
     manager.restore(SAMPLES / "run-1.checkpoint")

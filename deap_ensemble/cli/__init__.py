@@ -1,5 +1,7 @@
 """The `deap-ensemble` command. Slow libraries are imported only by the functions that use them."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -24,3 +26,5 @@ class _OneLineErrors(click.Group):
 @click.group(cls=_OneLineErrors, commands=[fit, predict])
 def main() -> None:
     """Fit ensembles of genetic programming to tables, and predict with them."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot show must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")

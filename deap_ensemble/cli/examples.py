@@ -50,24 +50,29 @@ class Examples:
 
     def encode(self, training: Any = slice(None)) -> Encoded:
         """The features of all rows, by fill values and categories from the `training` rows."""
-        table, used, unused = self.table, list[tuple[Column, np.ndarray]](), list[str]()
-        for k, name in enumerate(table.names):
-            if name != self.target:
-                values = table.values(k)
-                if table.named and name == default_name(k) and _counts_rows(values):
-                    unused.append(f"{name!r} (row numbers)")
-                elif isinstance(column := _learn(name, values[training]), Column):
-                    used.append((column, values))
-                else:
-                    unused.append(f"{name!r} ({column})")
+        used, unused = self._choose_columns(training)
         if not used:
             raise ValueError(f"no column is left to learn from: {listing(unused)}")
         columns, cells = zip(*used, strict=True)
-        preparation = Preparation(columns, table.names, self.target, table.named)
+        preparation = Preparation(columns, self.table.names, self.target, self.table.named)
         texts = [f"{each.name!r} ({len(each.categories)})" for each in columns if each.categories]
         notes = [f"Not used: {listing(unused)}"] * bool(unused)
         notes += [f"Text, with a 0/1 feature for each category: {listing(texts)}"] * bool(texts)
         return Encoded(preparation.stack(cells), preparation, notes + encoding_notes(used))
+
+    def _choose_columns(self, training: Any) -> tuple[list[tuple[Column, np.ndarray]], list[str]]:
+        used, unused = [], []
+        for k, name in enumerate(self.table.names):
+            if name == self.target:
+                continue
+            values = self.table.values(k)
+            if k == 0 and self.table.named and name == default_name(k) and _counts_rows(values):
+                unused.append(f"{name!r} (row numbers)")
+            elif isinstance(column := _learn(name, values[training]), Column):
+                used.append((column, values))
+            else:
+                unused.append(f"{name!r} ({column})")
+        return used, unused
 
 
 def encoding_notes(used: list[tuple[Column, np.ndarray]]) -> list[str]:
@@ -122,10 +127,8 @@ def _learn(name: str, values: np.ndarray) -> Column | str:
     if 2 * len(set(written)) > len(written) + 4 or len(set(values)) == len(values):
         return "text that seldom repeats"
     encoder = OneHotEncoder(min_frequency=2, max_categories=_MOST_CATEGORIES + 1)
-    (categories,), (rare,) = (
-        encoder.fit(values[:, None]).categories_,
-        encoder.infrequent_categories_,
-    )
+    encoder.fit(values[:, None])
+    (categories,), (rare,) = encoder.categories_, encoder.infrequent_categories_
     return Column(
         name, categories=tuple(sorted(set(categories) - set(() if rare is None else rare)))
     )

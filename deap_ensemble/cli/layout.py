@@ -37,14 +37,15 @@ def first_of_table(rows: Sequence[Row], width: int) -> int:
 def is_header(first: np.ndarray, rest: np.ndarray) -> bool | None:
     """Whether a row names the columns below it; None if that stays open."""
     words = [k for k, cell in enumerate(first) if is_word(cell)]
+    has_numbers = any(map(is_number, first))
+    like_years = _evenly_spaced(first) and not all(map(_evenly_spaced, rest[:3]))
     if any(_mostly_numbers(rest[:_ROWS_TO_COMPARE, k]) for k in words):
-        return True
+        return True if like_years or not has_numbers else None  # or data with a stray word
     below = {k: Counter(map(category, rest[:, k].tolist())) for k in words}
     recurring = [k for k in words if category(first[k]) in below[k]]
-    if not any(map(is_number, first)):
+    if not has_numbers:
         return 2 * len(recurring) <= len(words) > 0
     stands_out = any(5 * len(below[k]) <= len(rest) for k in words) and not recurring
-    like_years = _evenly_spaced(first) and not all(map(_evenly_spaced, rest[:3]))
     return None if stands_out or like_years else False
 
 

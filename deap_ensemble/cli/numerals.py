@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -10,8 +11,9 @@ import numpy as np
 from ..model.preparation import MISSING_NUMBER
 
 OTHER_MARK = {".": ",", ",": "."}
-_GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}"
 _CURRENCY = re.compile(r"\s*[$€£¥]\s*")
+_ACCOUNTING_MINUS = re.compile(r"^\((.+)\)$|^(.*\d)-$")
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(\d+|[1-9]\d{{0,2}}([{other}{_GROUPING}]\d{{3}})+|(?=[{mark}]\d))([{mark}]\d*)?"
@@ -27,9 +29,10 @@ _AS_PYTHON = {
 
 def number(cell: str, mark: str) -> float | None:
     """With this decimal mark, a cell's value; NaN if it is missing, and None if it is text."""
-    if (cell := cell.strip()) in MISSING_NUMBER:
+    if (cell := unicodedata.normalize("NFKC", cell).strip()) in MISSING_NUMBER:
         return math.nan
     bare = _CURRENCY.sub("", cell, count=1).replace("\N{MINUS SIGN}", "-").removesuffix("%").strip()
+    bare = _ACCOUNTING_MINUS.sub(r"-\1\2", bare)
     if not _NUMBER[mark].fullmatch(bare):
         return None
     return float(bare.translate(_AS_PYTHON[mark])) / (100 if cell.endswith("%") else 1)
@@ -54,26 +57,23 @@ def evident_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def contains(cells: np.ndarray, character: str) -> np.ndarray:
-    return np.strings.find(cells, character) >= 0
-
-
-def numbers(cells: np.ndarray, mark: str) -> tuple[np.ndarray, np.ndarray]:
+def numbers(cells: list[str], mark: str) -> tuple[np.ndarray, np.ndarray]:
     """A column's values, which are NaN for missing cells and words; and where the words are."""
     with suppress(ValueError):
         return _plain_numbers(cells, mark), np.zeros(len(cells), bool)
-    items = cells.tolist()
-    known = {cell: number(cell, mark) for cell in set(items)}
-    values = np.array([known[cell] for cell in items], object)
-    return values.astype(float), np.equal(values, np.array(None))
+    known = {cell: number(cell, mark) for cell in set(cells)}
+    values = [known[cell] for cell in cells]
+    return np.array(values, float), np.array([value is None for value in values])
 
 
-def _plain_numbers(cells: np.ndarray, mark: str) -> np.ndarray:
+def _plain_numbers(cells: list[str], mark: str) -> np.ndarray:
     """The quick way, for cells that need no more than `float`."""
-    if contains(cells, "_").any() or (mark == "," and contains(cells, ".").any()):
-        raise ValueError("float would misread these")
-    cells = cells if mark == "." else np.strings.replace(cells, ",", ".")
+    joined = "\0".join(cells)
+    if "_" in joined or OTHER_MARK[mark] in joined:
+        raise ValueError("float would misread 2020_01, or 1.000 among decimal commas")
+    if mark == ",":
+        cells = joined.replace(",", ".").split("\0")
     with suppress(ValueError):
-        return cells.astype(float)
-    items = (math.nan if cell in MISSING_NUMBER else float(cell) for cell in cells.tolist())
-    return np.fromiter(items, float, len(cells))
+        return np.fromiter(map(float, cells), float, len(cells))
+    values = (math.nan if cell in MISSING_NUMBER else float(cell) for cell in cells)
+    return np.fromiter(values, float, len(cells))

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .numerals import is_number
 from .wording import quoted
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
@@ -35,9 +36,8 @@ def read_rows(path: Path, sep: str | None, decimal: str | None) -> Source:
         return _read_workbook(path, decimal or ".")
     content, encoding = _as_utf8(path)
     sep = sep or _sniff(content)
-    form = f"separated by {_SEPARATORS.get(sep, repr(sep))}" + f", {encoding}" * (
-        encoding != "utf-8"
-    )
+    form = f"separated by {_SEPARATORS.get(sep, repr(sep))}"
+    form += f", {encoding}" * (encoding != "utf-8")
     return Source(_split(_lines(content), sep), form, None if sep == ";" else ".")
 
 
@@ -70,12 +70,21 @@ def _sniff(content: bytes) -> str:
     lines = list(islice(filter(str.strip, _lines(content)), _SNIFFED_LINES))
     while len(lines) > 5 and sum(map(len, lines)) > _SNIFFED_CHARACTERS:
         del lines[len(lines) * 3 // 4 :]
-    if not lines:
+    if not (sample := "".join(lines)):
         return ","
-    dialect = Detector().detect("".join(lines), list(_SEPARATORS), method="consistency")
+    sample += '"' * (sample.count('"') % 2)  # it may end within a quoted cell
+    dialect = Detector().detect(sample, _candidates(lines), method="consistency")
     if dialect is None:
         raise ValueError("cannot tell what separates its cells; pass --sep")
     return dialect.delimiter or ","
+
+
+def _candidates(lines: list[str]) -> list[str]:
+    """Spaces also part words, so they compete with a common separator only between numbers."""
+    others = [sep for sep in _SEPARATORS if sep != " "]
+    common = any(3 * sum(sep in line for line in lines) > len(lines) for sep in others)
+    pieces = "".join(lines).split()
+    return others if common and 2 * sum(map(is_number, pieces)) <= len(pieces) else [*others, " "]
 
 
 def _split(lines: Iterable[str], sep: str) -> Iterator[Row]:
@@ -87,7 +96,9 @@ def _split(lines: Iterable[str], sep: str) -> Iterator[Row]:
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"line {line} has a stray or unclosed quote ({error})") from None
+        raise ValueError(
+            f"line {line} has a stray or unclosed quote ({error}); correct it, or pass --sep"
+        ) from None
 
 
 def _read_workbook(path: Path, decimal: str) -> Source:
@@ -95,12 +106,13 @@ def _read_workbook(path: Path, decimal: str) -> Source:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
+        every = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
     except CalamineError as error:
         raise ValueError(f"cannot open it as a workbook: {error}") from None
-    if not sheets:
+    if not (sheets := [sheet for sheet in every if sheet.height]):
         raise ValueError("its sheets are empty")
-    sheet, others = sheets[0], [each.name for each in sheets[1:]]
+    sheet = max(sheets, key=lambda each: min(each.width, each.height) > 1)  # not a cover note
+    others = [each.name for each in sheets if each is not sheet]
     form = f"sheet {sheet.name!r}" + f", but not {quoted(others)}" * bool(others)
     rows = ([_text(cell, decimal) for cell in row] for row in sheet.to_python())
     return Source(enumerate(rows, (sheet.start or (0, 0))[0] + 1), form, decimal)

@@ -13,8 +13,8 @@ from . import layout, numerals
 from .rows import Row, read_rows
 from .wording import count
 
-_TEXT = np.dtypes.StringDType()
 _FIRST_ROWS = 100
+_CELLS_AT_ONCE = 10_000
 _CELLS_FOR_THE_MARK = 20_000
 
 
@@ -54,6 +54,8 @@ class Table:
 
     def values(self, column: int) -> np.ndarray:
         """A column as `numbers` or as `texts`, whichever it is."""
+        if sum(map(numerals.is_word, set(self.cells[:_FIRST_ROWS, column]))) > _FIRST_ROWS // 2:
+            return self.texts(column)  # without trying a million names as numbers
         values, words = self._parse(column)
         if words.any() and not _are_strays(self.cells[words, column], values[~np.isnan(values)]):
             return self.texts(column)
@@ -74,12 +76,13 @@ class Table:
         return values
 
     def _parse(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        cells, mark = self.cells[:, column], self.decimal or self.evident_decimal or "."
+        cells, mark = self.cells[:, column].tolist(), self.decimal or self.evident_decimal or "."
         values, words = numerals.numbers(cells, mark)
         if self.decimal or (self.evident_decimal and not words.any()):
             return values, words
         doubtful = set(numerals.OTHER_MARK) - {self.usual_decimal if mark == "." else None}
-        if not any(numerals.contains(cells, each).any() for each in doubtful):
+        joined = "".join(cells)
+        if not any(each in joined for each in doubtful):
             return values, words
         other_values, other_words = numerals.numbers(cells, numerals.OTHER_MARK[mark])
         if not words.any() and not other_words.any():
@@ -130,7 +133,7 @@ def _read(
         raise ValueError("it has a header but no rows; if that line is data, pass --no-header")
     notes = [f"Skipped line {line}, above the table: {_excerpt(row)}" for line, row in titles]
     notes += [f"Skipped {count(n_blank, 'blank line')}"] * bool(n_blank)
-    evident = numerals.evident_mark(set(cells[: _CELLS_FOR_THE_MARK // width + 1].flat))
+    evident = numerals.evident_mark(set(cells.ravel()[:_CELLS_FOR_THE_MARK].tolist()))
     form = source.form + ", decimal commas" * ((decimal or evident) == ",")
     form += ", no header" * (not header)
     return Table(
@@ -140,11 +143,11 @@ def _read(
 
 def _find_table(rows: Iterator[Row]) -> tuple[list[Row], int, Iterable[Row]]:
     """The titles, the table's width, and its rows."""
-    head = []
-    filled: list[Row] = []
+    head, filled = list[Row](), list[Row]()
     for row in rows:
         head.append(row)
-        filled += [row] * bool(layout.n_filled(row[1]))
+        if layout.n_filled(row[1]):
+            filled.append(row)
         if len(filled) == _FIRST_ROWS:
             break
     if not filled:
@@ -174,8 +177,14 @@ def _gather(rows: Iterable[Row], width: int) -> tuple[np.ndarray, np.ndarray, in
             lines.append(line)
             yield cells
 
-    cells = np.fromiter(chain.from_iterable(regular()), _TEXT).reshape(-1, width)
+    cells = _packed(chain.from_iterable(regular())).reshape(-1, width)
     return cells, np.array(lines), sum(line < lines[-1] for line in blanks)
+
+
+def _packed(cells: Iterator[str]) -> np.ndarray:
+    """A quarter of the memory of Python's strings. `np.fromiter` corrupts arrays of this type."""
+    batches = iter(lambda: list(islice(cells, _CELLS_AT_ONCE)), [])
+    return np.concatenate([np.array(batch, np.dtypes.StringDType()) for batch in batches])
 
 
 def _trimmed(row: Row, width: int) -> list[str]:
@@ -203,7 +212,7 @@ def _has_header(cells: np.ndarray, line: int, titles: list[Row], expected: Colle
             "pass --header or --no-header"
         )
     # Above data, what seems a title may be a header that does not fit, or a damaged row.
-    if not header and titles and not titles[-1][1][0].startswith("#"):
+    if not header and titles and not titles[-1][1][0].startswith(("#", "sep=")):
         raise ValueError(
             f"line {titles[-1][0]} ({_excerpt(titles[-1][1])}) does not fill the "
             f"{cells.shape[1]} columns below it; correct it, pass --sep, or pass --no-header if it "

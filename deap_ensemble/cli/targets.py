@@ -26,7 +26,7 @@ def _last_column(table: Table) -> int:
     """A separator at the end of each line makes no column."""
     column = len(table.names) - 1
     while column and table.names[column] == default_name(column):
-        if np.any(np.strings.strip(table.cells[:, column]) != ""):
+        if any(map(str.strip, table.cells[:, column])):
             break
         column -= 1
     return column
@@ -72,5 +72,7 @@ def _labels(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
     labels = table.texts(column)
     others = set(labels) - {""}
     if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", label) for label in others):
-        labels[np.strings.strip(table.cells[:, column]) == "NA"] = "NA"  # one code among others
+        labels[[cell.strip() == "NA" for cell in table.cells[:, column]]] = (
+            "NA"  # one code among others
+        )
     return labels[labels != ""].astype(str), labels != ""

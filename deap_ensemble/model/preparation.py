@@ -18,7 +18,7 @@ MISSING_NUMBER = MISSING | {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "None"
 
 def tidy(text: str) -> str:
     """One spelling, however the text is padded and its accents are composed."""
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
 def category(cell: Any) -> str:
