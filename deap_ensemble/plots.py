@@ -19,12 +19,12 @@ except ImportError:
 __all__ = ["history", "similarity", "timeline"]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_BLUE, _ORANGE, _GREEN, _PINK = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
+BLUE, ORANGE, _GREEN, _PINK = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
 _INK, _GREY = "#222222", "#6B6B6B"
-_KIND_COLOURS = {"STGP": _BLUE, "GSGP": _ORANGE, "M3GP": _GREEN, "eM3GP": _PINK}
+_KIND_COLOURS = {"STGP": BLUE, "GSGP": ORANGE, "M3GP": _GREEN, "eM3GP": _PINK}
 _MARKERS = {"absorbs": "o", "dropped": "X", "evolving": ">", "frozen": "s"}
 _SMALL = 8  # points
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text that users wrote
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text that users wrote
 _LONGEST_REASON = 48
 
 
@@ -36,14 +36,14 @@ def history(manager: EnsembleManager, ax: Axes | None = None) -> Axes:
     ax = ax or _new_axes(7, 3.8)
     twin = ax.twinx()
     marker = "o" if len(generations) == 1 else ""
-    ax.plot(generations, errors, color=_BLUE, marker=marker, label="error")
+    ax.plot(generations, errors, color=BLUE, marker=marker, label="error")
     twin.step(generations, sizes, "--", where="post", color=_GREY, marker=marker, label="members")
 
     finite = errors[np.isfinite(errors)]
     if finite.size and 0 < 30 * finite.min() < finite.max():
         ax.set_yscale("log")
     subject = " of the class scores" if manager.y.ndim == 2 else ""
-    ax.set_ylabel(f"Training RMSE{subject}", color=_BLUE)
+    ax.set_ylabel(f"Training RMSE{subject}", color=BLUE)
     twin.set_ylabel("Members", color=_GREY)
     twin.set_ylim(0, 1.05 * sizes.max())
     twin.yaxis.set_major_locator(_whole_numbers())
@@ -112,7 +112,7 @@ def similarity(manager: EnsembleManager, rule: Any = None, ax: Axes | None = Non
         image.set_clim(0, max(matrix[0, 0], 1))
     measure = getattr(rule, "measure", type(rule).__name__)
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-    bar.set_label(f"{measure} (darker is more alike)", **_LITERAL)
+    bar.set_label(f"{measure} (darker is more alike)", **LITERAL)
 
     pitch = min(_extent(ax)) / len(members)
     places = _spaced(range(len(members)), 0.8 * pitch)  # the labels will shrink the axes
@@ -155,7 +155,7 @@ def _label_rows(ax: Axes, manager: EnsembleManager, rows: dict[int, int], pitch:
     beside = ax.get_yaxis_transform()
     for row in shown:
         text, colour = notes[row]
-        ax.text(1, row, text, transform=beside, color=colour, size=_SMALL, va="center", **_LITERAL)
+        ax.text(1, row, text, transform=beside, color=colour, size=_SMALL, va="center", **LITERAL)
 
 
 def _one_line(reason: str | None) -> str:

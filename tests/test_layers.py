@@ -12,13 +12,14 @@ import deap_ensemble
 
 ROOT = Path(deap_ensemble.__file__).parent
 LAYERS = [
-    {"engine", "datasets"},
+    {"engine", "datasets", "spreadsheets"},
     {"model"},
     {"population"},
     {"stgp", "gsgp", "m3gp", "kinds"},
     {"ensemble", "callbacks", "pruning"},
     {"paper", "estimators", "__init__"},
     {"plots", "study"},
+    {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
@@ -44,6 +45,11 @@ def test_imports(part):
         assert not {"deap", "sklearn"} & {name[0] for name in found}
     if part == "ensemble":
         assert not {"stgp", "gsgp", "m3gp"} & ours
+
+
+def test_every_part_has_a_layer():
+    parts = {path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")}
+    assert parts == set(LEVEL)
 
 
 def test_importing_the_package_leaves_the_slow_libraries_alone():

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import archive, export, inputs, storage
+from . import archive, export, inputs, preparation, storage
 from .combining import average, calibrate, restrain, softmax
+from .preparation import Preparation
 from .program import Program
 
-VERSION = 1
+VERSION = 2
 
 
 class Scaling(NamedTuple):
@@ -51,6 +52,7 @@ class Model:
     formula: Formula | None = None
     classes: tuple | None = None
     calibration: tuple[float, tuple[float, ...]] | None = None  # a power, and a factor a class
+    preparation: Preparation | None = None  # for tables with text or missing cells
 
     @property
     def n_classes(self) -> int:
@@ -81,6 +83,8 @@ class Model:
         return self._by_batches(X, lambda rows: labels[self._blend(rows)[0].argmax(axis=1)])
 
     def _by_batches(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        if self.preparation is not None:
+            X = self.preparation.encode(X)
         return inputs.by_batches(X, function, self.n_features, self.feature_names)
 
     def _blend(self, rows: np.ndarray, with_deviation: bool = False) -> tuple[np.ndarray, Any]:
@@ -135,6 +139,7 @@ def _dump(model: Model) -> dict[str, Any]:
         "classes": model.classes,
         "calibration": model.calibration,
         "formula": formula and {"model": _dump(formula.model), "error": formula.error},
+        "preparation": preparation.dump(model.preparation),
     }
 
 
@@ -163,6 +168,7 @@ def _load(content: dict[str, Any], pset: Any) -> Model:
         formula and Formula(_load(formula["model"], pset), float(formula["error"])),
         classes and tuple(classes),
         content["calibration"] and _calibration(n_classes, *content["calibration"]),
+        preparation.load(content.get("preparation"), names),
     )
 
 

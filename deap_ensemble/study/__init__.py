@@ -39,8 +39,8 @@ def run(
     criteria: Mapping[str, Callback] | None = None,
     n_jobs: int | None = -1,
     client: Any = None,
-) -> Any:
-    """Compare the seven methods, write tables and figures, and return the summary table.
+) -> list[report.Summary]:
+    """Compare the seven methods, write tables and figures, and return the summary's rows.
 
     Parameters
     ----------
@@ -66,7 +66,7 @@ def run(
     if not data:
         raise ValueError("the study needs at least one data set")
     jobs, store = _jobs(kinds, defaults, criteria or {}), Path(folder) / "runs"
-    files: list[tuple[str, int, Path]] = []
+    files: list[tuple[str, Path]] = []
     pending: dict[Path, Any] = {}
     for name, (X, y) in data.items():
         rows = _checked(name, X, y)
@@ -75,21 +75,20 @@ def run(
             settings = seed, generations, max_height
             for identity, job in jobs.items():
                 key = hashlib.sha256(repr((digest, settings, identity)).encode()).hexdigest()
-                files.append((name, seed, path := store / key[:24]))
+                files.append((name, path := store / key[:24]))
                 if not path.exists():
                     pending[path] = joblib.delayed(_work)(path, job, *rows, *settings)
     store.mkdir(parents=True, exist_ok=True)
-    total = len({path for *_, path in files})
+    total = len({path for _, path in files})
     with tqdm(total=total, initial=total - len(pending), unit="run", smoothing=0) as bar:
         for path, outcomes in _results([*pending.values()], n_jobs, client):
             archive.write(path, "study run", _VERSION, {"outcomes": outcomes})
             bar.update()
-    records = [
-        {"data": name, "run": seed, "method": method, **Outcome(*outcome)._asdict()}
-        for name, seed, path in files
-        for method, outcome in archive.read(path, "study run", _VERSION)["outcomes"].items()
-    ]
-    return report.write(records, Path(folder))
+    results: report.Results = {name: {} for name in data}
+    for name, path in files:
+        for method, outcome in archive.read(path, "study run", _VERSION)["outcomes"].items():
+            results[name].setdefault(method, []).append(Outcome(*outcome))
+    return report.write(results, Path(folder))
 
 
 def _checked(name: str, X: Any, y: Any) -> tuple[Any, Any]:

@@ -1,2 +1,69 @@
-def write(records, folder):
-    return records
+"""The study's tables."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import spreadsheets
+from .trials import Outcome
+
+Results = dict[str, dict[str, list[Outcome]]]  # by data set and method, one for each run
+
+
+class Summary(NamedTuple):
+    """A method on a data set, over the runs."""
+
+    data: str
+    method: str
+    median_rmse: float
+    mean_rmse: float
+    sd_rmse: float
+    mean_size: float
+    evaluations_saved: float  # as a share of Standard's
+    p_better: float  # than Standard, by the one-sided Mann-Whitney U test
+    p_worse: float
+
+
+def write(results: Results, folder: Path) -> list[Summary]:
+    runs, tests, summaries = [], [], []
+    for data, methods in results.items():
+        for method, outcomes in methods.items():
+            runs += [(data, method, run, *outcome) for run, outcome in enumerate(outcomes)]
+            row = [_p_lower(outcomes, b) if other != method else "" for other, b in methods.items()]
+            tests.append((data, method, *row))
+            summaries.append(_summary(data, method, outcomes, methods["standard"]))
+    _write(folder / "runs.csv", ("data", "method", "run", *Outcome._fields), runs)
+    _write(folder / "mann_whitney.csv", ("data", "method", *methods), tests)
+    _write(folder / "summary.csv", Summary._fields, summaries)
+    try:
+        from . import figures
+    except ImportError as error:
+        warnings.warn(f"the tables are written, but {error}; then run again", stacklevel=3)
+    else:
+        figures.write(results, folder)
+    return summaries
+
+
+def _summary(data: str, method: str, outcomes: list[Outcome], standard: list[Outcome]) -> Summary:
+    errors, sizes, _, evaluations = np.transpose(outcomes)
+    with np.errstate(all="ignore"):
+        spread = errors.std(ddof=len(errors) > 1) if np.isfinite(errors).all() else np.inf
+        figures = np.median(errors), errors.mean(), spread, sizes.mean()
+    saved = 1 - evaluations.sum() / sum(outcome.evaluations for outcome in standard)
+    tests = _p_lower(outcomes, standard), _p_lower(standard, outcomes)
+    return Summary(data, method, *map(float, (*figures, saved, *tests)))
+
+
+def _p_lower(ours: list[Outcome], theirs: list[Outcome]) -> float:
+    from scipy.stats import mannwhitneyu
+
+    errors = ([outcome.test_rmse for outcome in each] for each in (ours, theirs))
+    return float(mannwhitneyu(*errors, alternative="less").pvalue)
+
+
+def _write(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        spreadsheets.write(file, [header, *rows])

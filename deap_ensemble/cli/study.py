@@ -1,0 +1,83 @@
+"""`deap-ensemble study`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import datasets
+from . import report
+from .examples import Examples
+from .options import column_option, reading_options
+from .tables import read_table
+
+_QUICK = {"runs": 5, "generations": 30}
+
+
+@click.command()
+@click.argument("sources", metavar="[SET or FILE]...", nargs=-1)
+@click.option(
+    "-o",
+    "--output",
+    default="study",
+    show_default=True,
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where to write. An interrupted study goes on from what is there.",
+)
+@click.option("--quick", is_flag=True, help="5 runs of 30 generations.")
+@click.option("--runs", type=click.IntRange(1), metavar="N", help="[default: 30]")
+@click.option("--generations", type=click.IntRange(1), metavar="N", help="[default: 1000]")
+@click.option("--max-height", type=click.IntRange(1), metavar="N", help="[default: no limit]")
+@click.option("--kinds/--no-kinds", default=True, help="Compare STGP only and GSGP only.")
+@click.option("--defaults", is_flag=True, help="Compare the default regressor.")
+@click.option("--jobs", type=click.IntRange(1), metavar="N", help="[default: all cores]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
+@column_option
+@reading_options
+def study(
+    sources: tuple[str, ...],
+    output: Path,
+    quick: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    target: str | None,
+    **options: Any,
+) -> None:
+    """Run the paper's experiment on bundled sets (by default all four) or on your tables."""
+    from ..study import run
+
+    reading = {name: options.pop(name) for name in ("sep", "decimal", "header")}
+    stems = [Path(source).stem for source in sources]
+    data = {}
+    for source in sources or datasets.NAMES:
+        name = source if stems.count(Path(source).stem) > 1 else Path(source).stem
+        data[name] = _load(source, target, reading)
+    given = {name: value for name, value in options.items() if value is not None}
+    with _connection(scheduler) as client:
+        settings: dict[str, Any] = (_QUICK if quick else {}) | given
+        summaries = run(data, output, n_jobs=jobs or -1, client=client, **settings)
+    click.echo(report.study(summaries))
+    click.echo(f"\nWrote tables and figures to {output}")
+
+
+def _load(source: str, target: str | None, reading: dict[str, Any]) -> tuple[Any, Any]:
+    if not (file := Path(source)).is_file():
+        if source in datasets.NAMES:
+            return datasets.load(source)
+        raise ValueError(f"{source} is no file, nor one of the sets {', '.join(datasets.NAMES)}")
+    examples = Examples.of(read_table(file, **reading), target, "regression")
+    encoded = examples.encode()
+    click.echo(report.reading(file, examples, encoded))
+    return encoded.X, examples.y
+
+
+def _connection(scheduler: str | None) -> Any:
+    if scheduler is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError('--scheduler needs Dask: pip install "deap_ensemble[dask]"') from None
+    return Client(scheduler, set_as_default=False)

@@ -1,0 +1,102 @@
+import csv
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scipy.stats import mannwhitneyu
+
+from deap_ensemble import paper, pruning, study
+from deap_ensemble.cli import main
+from deap_ensemble.study.trials import Trial
+
+SMALL = {"runs": 2, "generations": 3, "kinds": False, "n_jobs": None}
+
+
+def table(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_one_run_for_all_equals_running_each(yacht, monkeypatch):
+    monkeypatch.setattr(pruning.Random.__init__, "__defaults__", (0.02,))
+    trial = Trial(*yacht, seed=3, generations=20, max_height=None)
+    outcomes = trial.published(with_kinds=True)
+    settings = {method: (method, 3) for method in paper.METHODS}
+    settings |= {"stgp-only": ("standard", 3, 20, 0), "gsgp-only": ("standard", 3, 0, 20)}
+    assert len(set(outcomes.values())) == len(settings)
+    for method, arguments in settings.items():
+        manager = paper.manager(*trial.train, *arguments)
+        evaluations, sizes = manager.evolve(20).select("nevals", "members")
+        error = np.sqrt(np.mean((manager.predict(trial.test[0]) - trial.test[1]) ** 2))
+        assert outcomes[method] == (error, np.mean(sizes[1:]), sizes[-1], sum(evaluations))
+
+
+def test_the_tables_agree_with_the_runs(data, tmp_path):
+    def keep_three(manager):
+        for member in manager.members[3:]:
+            manager.prune(member)
+
+    options = SMALL | {"runs": 3, "criteria": {"=mine $": keep_three}}
+    summaries = study.run({"$a$ \\b": data}, tmp_path, **options)
+    runs = table(tmp_path / "runs.csv")
+    assert [row["method"] for row in runs[::3]] == [*paper.METHODS, "'=mine $"]
+    standard, mine = ([float(row["test_rmse"]) for row in rows] for rows in (runs[:3], runs[-3:]))
+    expected = mannwhitneyu(mine, standard, alternative="less").pvalue
+    assert float(table(tmp_path / "mann_whitney.csv")[-1]["standard"]) == expected
+    assert summaries[-1][1:6] == (
+        "=mine $",
+        np.median(mine),
+        np.mean(mine),
+        np.std(mine, ddof=1),
+        3,
+    )
+    assert summaries[2].evaluations_saved == pytest.approx(0.5, abs=0.02)
+    assert (tmp_path / "size.png").stat().st_size and (tmp_path / "error.png").stat().st_size
+
+
+def test_an_interrupted_study_repeats_only_what_is_missing(data, tmp_path, monkeypatch):
+    seeds, begin = [], Trial.__init__
+
+    def counted(trial, X, y, seed, *settings):
+        seeds.append(seed)
+        if seeds == [0, 1]:
+            raise KeyboardInterrupt
+        begin(trial, X, y, seed, *settings)
+
+    monkeypatch.setattr(Trial, "__init__", counted)
+    with pytest.raises(KeyboardInterrupt):
+        study.run({"a": data}, tmp_path, **SMALL)
+    resumed = study.run({"a": data}, tmp_path, **SMALL)
+    assert seeds == [0, 1, 1]
+    assert study.run({"a": data}, tmp_path / "afresh", **SMALL) == resumed
+    one = SMALL | {"runs": 1}
+    study.run({"a": (data[0], -data[1])}, tmp_path, **one)
+    for threshold in (0.5, 0.6, 0.5):
+        study.run({"a": data}, tmp_path, criteria={"mine": pruning.Entropy(threshold)}, **one)
+    assert seeds[5:] == [0, 0, 0]
+
+
+def test_the_command_on_a_file_and_a_cluster(data, tmp_path, client):
+    np.savetxt(tmp_path / "mine.csv", np.column_stack(data[::-1]), delimiter=";")
+    command = f"study {tmp_path}/mine.csv slump --target 1 --runs 1 --generations 2 --defaults"
+    where = ["-o", tmp_path / "out", "--scheduler", client.scheduler.address]
+    result = CliRunner().invoke(main, [*command.split(), *map(str, where)])
+    assert result.exit_code == 0, result.output
+    runs = table(tmp_path / "out" / "runs.csv")
+    assert [row["method"] for row in runs[7:10]] == ["stgp-only", "gsgp-only", "defaults"]
+    assert [row["data"] for row in runs[::10]] == ["mine", "slump"]
+    expected = Trial(*data, 0, 2, None).published(False)["entropy"]
+    assert float(runs[5]["test_rmse"]) == expected.test_rmse
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"criteria": {"half": print}}, "study's own methods"),
+        ({"criteria": {"mine": pruning.Entropy}}, "function or an instance"),
+        ({"data": {"tiny": (np.ones((5, 2)), np.ones(5))}}, "tiny: .* at least 10 rows"),
+    ],
+)
+def test_bad_settings_are_refused_at_once(options, message, data, tmp_path):
+    with pytest.raises((ValueError, TypeError), match=message):
+        study.run(**{"data": {"a": data}, "folder": tmp_path} | options)
