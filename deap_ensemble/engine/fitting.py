@@ -3,7 +3,7 @@
 import numpy as np
 
 from .elementary import quick_exp
-from .jit import kernel, reduction
+from .jit import brief, kernel, reduction
 
 
 @reduction
@@ -47,7 +47,7 @@ def step(
     return slope, intercept
 
 
-@kernel
+@brief
 def pull(residual: np.ndarray, weights: np.ndarray, pulls: np.ndarray) -> None:
     """Write the residuals, standardised, times their weights, which sum to 1."""
     mean = largest = variance = 0.0

@@ -16,15 +16,20 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _EDITION = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile a function that Python calls: cached on disk, and run without the GIL."""
     # Numba misses a change to a callee in another file, but it names its cache files after this.
     function.__qualname__ += f"_{_EDITION}"
     try:
-        compiled = numba.njit(function, cache=True, nogil=True, error_model="numpy")
+        compiled = numba.njit(function, cache=True, nogil=nogil, error_model="numpy")
     except RuntimeError:  # no folder is writable
-        compiled = numba.njit(function, nogil=True, error_model="numpy")
+        compiled = numba.njit(function, nogil=nogil, error_model="numpy")
     return cast(Function, compiled)
+
+
+def brief(function: Function) -> Function:
+    """Like `kernel`, but it ends sooner than another thread could take the GIL and hand it back."""
+    return kernel(function, nogil=False)
 
 
 def helper(function: Function) -> Function:

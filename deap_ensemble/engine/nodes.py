@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import borrowed, helper, kernel
+from .jit import borrowed, brief, helper, kernel
 from .rng import mix
 
 NODE = np.dtype(
@@ -93,7 +93,7 @@ def index(table: Table) -> None:
             table.buckets[bucket] = node
 
 
-@kernel
+@brief
 def add(
     table: Table,
     symbols: np.ndarray,
@@ -130,7 +130,7 @@ def parse(
     return stack[top:]
 
 
-@kernel
+@brief
 def pack(table: Table, pair: int, lists: np.ndarray) -> np.ndarray:
     table, heads = borrowed(table), np.empty(len(lists), np.int64)
     for i in range(len(lists)):
@@ -143,7 +143,7 @@ def pack(table: Table, pair: int, lists: np.ndarray) -> np.ndarray:
     return heads
 
 
-@kernel
+@brief
 def unpack(table: Table, heads: np.ndarray) -> np.ndarray:
     longest = 0
     for head in heads:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import borrowed, helper, kernel
+from .jit import borrowed, brief, helper, kernel
 from .nodes import NONE, Table
 from .symbols import EMIT, Recipes
 
@@ -218,7 +218,7 @@ def _release(mark: np.record, spare: np.ndarray) -> None:
         mark.operand = NOWHERE
 
 
-@kernel
+@brief
 def retain(cache: Cache, nodes: np.ndarray) -> int:
     """Empty every slot but those of some nodes; return the number of empty slots."""
     for node in nodes:

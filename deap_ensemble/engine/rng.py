@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import helper, kernel
+from .jit import brief, helper
 
 _INCREMENT = np.uint64(0x9E3779B97F4A7C15)
 
@@ -14,7 +14,7 @@ def mix(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
-@kernel
+@brief
 def stream(seed: int, number: int) -> np.ndarray:
     """The state that starts the `number`-th independent stream of a seed."""
     rng = np.empty(1, np.uint64)
@@ -39,7 +39,7 @@ def normal(rng: np.ndarray) -> float:
     return 2.0 * (uniform(rng) + uniform(rng) + uniform(rng) - 1.5)
 
 
-@kernel
+@brief
 def uniforms(rng: np.ndarray, count: int) -> np.ndarray:
     draws = np.empty(count)
     for i in range(count):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import borrowed, helper, kernel, pointer, reduction, subroutine
+from .jit import borrowed, brief, helper, kernel, pointer, reduction, subroutine
 from .nodes import NONE, Table
 from .operations import CODES, apply
 from .rng import below, normal, uniform
@@ -253,7 +253,7 @@ def search(
         arena.outputs[ARENA - 1, i] = z / (1 + abs(z))
 
 
-@kernel
+@brief
 def last_terms(table: Table, node: int, step: int, most: int) -> np.ndarray:
     """The terms of an individual's latest steps, along the line of its first parents."""
     terms, count = np.empty(most, np.int64), 0

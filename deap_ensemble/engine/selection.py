@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import helper, kernel
+from .jit import brief, helper, kernel
 from .rng import below, uniform
 
 
@@ -15,7 +15,7 @@ def _tournament(merit: np.ndarray, size: int, rng: np.ndarray) -> int:
     return winner
 
 
-@kernel
+@brief
 def tournaments(merit: np.ndarray, count: int, size: int, rng: np.ndarray) -> np.ndarray:
     winners = np.empty(count, np.int64)
     for i in range(count):
@@ -42,7 +42,7 @@ def lexicase(scores: np.ndarray, count: int, epsilon: float, rng: np.ndarray) ->
     return winners
 
 
-@kernel
+@brief
 def draw_events(
     pool: int, count: int, cxpb: float, mutpb: float, rng: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, int]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import threads
-from .jit import borrowed, helper, kernel, pointer, reduction
+from .jit import borrowed, brief, helper, kernel, pointer, reduction
 from .operations import apply, apply_to_row
 from .symbols import CALL, EMIT, Symbol
 
@@ -108,7 +108,7 @@ def _squared_error(output: Any, target: Any, weights: Any, count: int) -> float:
     return total
 
 
-@kernel
+@brief
 def root_mean_square(output: np.ndarray, target: np.ndarray, weights: np.ndarray) -> float:
     """Of the errors, with weights that sum to 1. BLAS would sum differently on more threads."""
     total = _squared_error(pointer(output, 0), pointer(target, 0), pointer(weights, 0), len(target))

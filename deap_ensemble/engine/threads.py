@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -27,19 +27,31 @@ def check() -> None:
 
 def run(tasks: Sequence[Callable[[], Any]], threads: int) -> list[Any]:
     """Their results. Threads beyond one a task are shared out, for the tasks' own use."""
-    spare, cancel = max(1, threads // max(len(tasks), 1)), threading.Event()
-    if min(threads, len(tasks)) <= 1:
-        return [_perform(task, spare, _context.cancelled) for task in tasks]
-    with ThreadPoolExecutor(threads, "deap_ensemble") as pool:
+    spare, cancelled = max(1, threads // max(len(tasks), 1)), _context.cancelled
+    if (count := min(threads, len(tasks))) <= 1:
+        return [_perform(task, spare, cancelled) for task in tasks]
+    queue, cancel = enumerate(tasks), threading.Event()
+    results, failures = [None] * len(tasks), list[BaseException]()
+
+    def work() -> None:
         try:
-            cancelled = (*_context.cancelled, cancel)
-            runs = [pool.submit(_perform, task, spare, cancelled) for task in tasks]
-            done = wait(runs, return_when=FIRST_EXCEPTION).done
+            for k, task in queue:
+                results[k] = _perform(task, spare, (*cancelled, cancel))
+        except BaseException as error:
+            failures.append(error)
+            cancel.set()
+
+    # This thread works too: waking a sleeping one takes as long as many a task.
+    with ThreadPoolExecutor(count - 1, "deap_ensemble") as pool:
+        try:
+            others = [pool.submit(work) for _ in range(count - 1)]
+            work()
+            wait(others)
         finally:
             cancel.set()
-    for each in filter(done.__contains__, runs):
-        each.result()  # the failure, rather than the cancellations that followed it
-    return [each.result() for each in runs]
+    if failures:
+        raise failures[0]  # rather than the cancellations that followed it
+    return results
 
 
 def in_parts(function: Callable[..., Any], *arrays: Any) -> list[Any]:

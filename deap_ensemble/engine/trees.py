@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import borrowed, helper, kernel
+from .jit import borrowed, brief, helper, kernel
 from .nodes import NONE, Table, intern
 from .rng import below, uniform
 
@@ -82,7 +82,7 @@ def _descend(table: Table, node: int, point: int) -> tuple[int, int]:
     return k, point
 
 
-@kernel
+@brief
 def draw_points(table: Table, roots: np.ndarray, first: int, rng: np.ndarray) -> np.ndarray:
     """A uniform point from `first` on in each tree; NONE where there is none."""
     points = np.empty(len(roots), np.int64)
@@ -106,7 +106,7 @@ def subtrees(table: Table, roots: np.ndarray, points: np.ndarray) -> np.ndarray:
     return found
 
 
-@kernel
+@brief
 def path_room(table: Table, roots: np.ndarray) -> int:
     """The most nodes that `graft` can add."""
     room = 0
@@ -145,7 +145,7 @@ def graft(
     return grafted
 
 
-@kernel
+@brief
 def enforce(
     table: Table,
     children: np.ndarray,

@@ -157,9 +157,20 @@ def workspace_rows(length: int) -> int:
 
 
 @kernel
-def tune(tree: np.ndarray, problem: Problem, iterations: int, workspace: np.ndarray) -> None:
-    """Improve, in place, each leaf's `free` numbers: its slope if it has one, then its level."""
+def tune(
+    trees: np.ndarray, spans: np.ndarray, problem: Problem, iterations: int, workspace: np.ndarray
+) -> None:
+    """Improve, in place, each leaf's `free` numbers: its slope if it has one, then its level.
+
+    A row of `spans` has where a tree starts and stops.
+    """
     problem, workspace = borrowed((problem, workspace))
+    for k in range(len(spans)):
+        _tune(trees[spans[k, 0] : spans[k, 1]], problem, iterations, workspace)
+
+
+@subroutine
+def _tune(tree: np.ndarray, problem: Problem, iterations: int, workspace: np.ndarray) -> None:
     length, width, count = len(tree), len(problem.target), 0
     for i in range(length):
         count += tree[i].free

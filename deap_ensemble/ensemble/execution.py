@@ -11,7 +11,7 @@ from ..population.sample import Data
 from .course import Course
 from .member import Member
 
-_MOST_AHEAD = 32
+_MOST_AHEAD = 256
 _ROUND_SECONDS = 0.25
 _DISTANT_ROUND_SECONDS = 2.0  # meeting costs more when it is between processes
 
@@ -48,16 +48,18 @@ class Workers:
 
             self._cluster = Cluster(client, self._data)
 
-    def advance(self, members: Mapping[Member, Course], most: int) -> None:
+    def advance(self, members: Mapping[Member, Course], most: int, generation: int) -> None:
         """Run each member at least one generation on. How far changes the speed, never a result."""
-        count, start = max(1, min(most, self._affordable, _MOST_AHEAD)), time.perf_counter()
+        # Most pruning comes early, and what a pruned member had run ahead is wasted; but so is
+        # the time that workers take to meet.
+        wanted = max(generation // 4, self._affordable // 4 if self._distant else 0)
+        count, start = max(1, min(most, wanted, self._affordable, _MOST_AHEAD)), time.perf_counter()
         if self._cluster is not None:
             self._cluster.advance([*members.values()], count)
         else:
             self._in_threads([c for m, c in members.items() if m.path == "compiled"], count)
             self._in_processes([c for m, c in members.items() if m.path == "python"], count)
-        distant = self._cluster is not None or self._processes is not None
-        seconds = _DISTANT_ROUND_SECONDS if distant else _ROUND_SECONDS
+        seconds = _DISTANT_ROUND_SECONDS if self._distant else _ROUND_SECONDS
         self._affordable = int(count * seconds / (time.perf_counter() - start + 1e-9))
 
     def settle(self, courses: Collection[Course]) -> None:
@@ -68,6 +70,10 @@ class Workers:
         processes, self._processes = self._processes, None
         if processes is not None:
             processes.kill()
+
+    @property
+    def _distant(self) -> bool:
+        return self._cluster is not None or self._processes is not None
 
     def _in_threads(self, courses: list[Course], count: int) -> None:
         threads.run([partial(course.advance, count) for course in courses], self.count)

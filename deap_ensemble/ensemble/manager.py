@@ -252,8 +252,7 @@ class EnsembleManager:
         active = {m: course for m, course in self._state.members.items() if not course.frozen}
         if behind := {member: course for member, course in active.items() if not course.ahead}:
             apart = all(getattr(each, "champions_only", False) for each in self._state.callbacks)
-            # Most pruning comes early, and whatever a pruned member had run ahead is wasted.
-            self._workers.advance(behind, min(remaining, self.generation // 4) if apart else 1)
+            self._workers.advance(behind, remaining if apart else 1, self.generation)
         clock = {"generation": self.generation + 1, "callbacks_due": len(self._state.callbacks)}
         set_together(
             [(self._state, clock), *((each, each.next_state()) for each in active.values())]

@@ -1,10 +1,11 @@
 """Fitting trees to the data: standardised leaves, linear scaling and tuned constants."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..engine import fitting, tuning
+from ..engine import fitting, threads, tuning
 from ..engine.evaluator import Evaluator
 from ..engine.nodes import NONE
 from ..engine.operations import CODES
@@ -120,15 +121,16 @@ class Tuner:
         weights = np.where(scaled, values[leaves], 1.0)
         trees["slope"][leaves] = weights * data.spreads[columns]
         trees["level"][leaves] = weights * (data.means[columns] - offsets[leaves])
-        lengths = graph.lengths(genes).tolist()
-        workspace = aligned(tuning.workspace_rows(max(lengths)), len(self.problem.target))
-        start = 0
-        for length in lengths:
-            tree, start = trees[start : start + length], start + length
-            if tree["code"].min() != NONE:
-                tuning.tune(tree, self.problem, self.iterations, workspace)
+        stops = (lengths := graph.lengths(genes).astype(np.int64)).cumsum()
+        spans = np.column_stack([stops - lengths, stops])
+        computable = np.minimum.reduceat(trees["code"], spans[:, 0]) != NONE
+        threads.in_parts(partial(self._descend, trees, int(lengths.max())), spans[computable])
         constants, leaves = (trees["free"] > 0) & (trees["column"] == NONE), leaves[scaled]
         values[constants] = trees["level"][constants]
         fitted = trees["slope"][leaves], trees["level"][leaves]
         values[leaves], offsets[leaves] = data.to_raw(columns[scaled], *fitted)
         return graph.parse(symbols, values.copy(), offsets.copy())
+
+    def _descend(self, trees: np.ndarray, longest: int, spans: np.ndarray) -> None:
+        workspace = aligned(tuning.workspace_rows(longest), len(self.problem.target))
+        tuning.tune(trees, spans, self.problem, self.iterations, workspace)

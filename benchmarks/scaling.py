@@ -1,0 +1,196 @@
+"""Cores, a cluster, and large data: scaling.py [cores] [cluster] [million] [tenfold] [memory].
+
+Times are wall-clock, so nothing else may be running.
+"""
+
+import multiprocessing
+import os
+import random
+import resource
+import sys
+import time
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import common
+import numpy as np
+import psutil
+from sklearn.datasets import make_friedman1
+
+from deap_ensemble import (
+    EM3GPClassifier,
+    EnsembleManager,
+    GPEnsembleClassifier,
+    GPEnsembleRegressor,
+    M3GPClassifier,
+    datasets,
+    paper,
+    pruning,
+)
+
+
+def seconds(function, *args, **keywords):
+    start = time.perf_counter()
+    function(*args, **keywords)
+    return time.perf_counter() - start
+
+
+def apart(function, *args):
+    """In a process of its own, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def peak_gb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def friedman(rows, features=10, classes=False):
+    X, y = make_friedman1(rows, features, noise=1, random_state=0)
+    return X, np.digitize(y, [12, 17]) if classes else y
+
+
+def published(data, ngen, each=10, **where):
+    manager = EnsembleManager(*data, 0, **where)
+    pset = paper.primitive_set(data[0].shape[1])
+    manager.add(paper.stgp_toolbox(pset, 17), count=each)
+    manager.add(paper.gsgp_toolbox(pset), count=each)
+    manager.register(pruning.Entropy(0.05))
+    manager.evolve(ngen)
+    return manager
+
+
+def own_select(data, ngen, **where):
+    def select(individuals, k):
+        return [max(random.choices(individuals, k=4), key=lambda i: i.fitness) for _ in range(k)]
+
+    manager = EnsembleManager(*data, 0, **where)
+    toolbox = paper.stgp_toolbox(paper.primitive_set(data[0].shape[1]), 10)
+    toolbox.register("select", select)
+    manager.add(toolbox, count=10)
+    manager.evolve(ngen)
+
+
+def fit(estimator, data, **settings):
+    return estimator(random_state=0, **settings).fit(*data)
+
+
+def cores():
+    from distributed import Client
+
+    concrete, large, classes = datasets.load("concrete"), friedman(20_000), friedman(5000, 10, True)
+    cases = {
+        "Published settings, concrete": partial(published, concrete, 300),
+        "Published settings, 20,000 rows": partial(published, large, 40),
+        "Own select (processes), concrete": partial(own_select, concrete, 400),
+        "Regressor, concrete": partial(fit, GPEnsembleRegressor, concrete),
+        "Regressor, 20,000 rows": partial(fit, GPEnsembleRegressor, large, max_generations=40),
+        "Classifier, 5,000 rows": partial(fit, GPEnsembleClassifier, classes, max_generations=40),
+        "M3GP, 5,000 rows": partial(fit, M3GPClassifier, classes, generations=25),
+        "eM3GP, 5,000 rows": partial(fit, EM3GPClassifier, classes, generations=25),
+    }
+    common.header("Run", "One worker, s", "Two workers, s", "Ratio")
+    for name, case in cases.items():
+        one, two = np.min([[seconds(case, n_jobs=n) for n in (1, 2)] for _ in range(3)], axis=0)
+        common.row(name, one, two, f"{one / two:.2f}")
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        case = partial(published, concrete, 1000)
+        runs = [[seconds(case), seconds(case, client=client)] for _ in range(2)]
+        one, two = np.min(runs, axis=0)
+        common.row("Published settings, 1,000 generations, Dask", one, two, f"{one / two:.2f}")
+
+
+def cluster():
+    """The manager's process and the scheduler's are measured apart from the workers'."""
+    from distributed import Client, LocalCluster
+
+    data, options = datasets.load("concrete"), {"threads_per_worker": 1, "dashboard_address": None}
+    common.header("Populations", "Start, ms each", "Coordinator, us", "Bytes", "Worker, us")
+    with LocalCluster(n_workers=2, **options) as local, Client(local) as client:
+        published(data, 10, 2, client=client)
+        workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
+
+        def counters():
+            loopback = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+            busy = sum(sum(worker.cpu_times()[:2]) for worker in workers)
+            return np.array([1e6 * time.process_time(), loopback, 1e6 * busy])
+
+        for each in (10, 50):
+            start, manager = common.timed(published, data, 0, each, client=client)
+            manager.evolve(128)
+            before, logbook = counters(), manager.evolve(320)
+            count = sum(logbook.select("members")[-320:])
+            common.row(2 * each, 500 * start / each, *(counters() - before) / count)
+            del manager
+
+
+def _million(classes):
+    estimator = GPEnsembleClassifier if classes else GPEnsembleRegressor
+    X, y = friedman(1_050_000, 20, classes)
+    fit(estimator, (X[:300], y[:300]), max_generations=2)  # compile
+    rows = []
+    for settings in ({"max_time": 30}, {"max_time": 5}):
+        model = estimator(n_jobs=2, random_state=0, **settings)
+        taken = seconds(model.fit, X[: 10**6], y[: 10**6])
+        score = model.score(X[10**6 :], y[10**6 :])
+        rows.append((settings["max_time"], taken, model.n_generations_, score, peak_gb()))
+    return rows
+
+
+def million():
+    common.header("Estimator", "max_time", "Seconds", "Generations", "Test score", "Peak GB")
+    for name, classes in (("Regressor", False), ("Classifier", True)):
+        for row in apart(_million, classes):
+            common.row(name, *row)
+
+
+def _cost(estimator, rows, features, n_members, max_generations):
+    data = friedman(rows, features, estimator is GPEnsembleClassifier)
+    fit(estimator, (data[0][:300], data[1][:300]), max_generations=2)
+    before, settings = peak_gb(), {"n_members": n_members, "max_generations": max_generations}
+    return seconds(fit, estimator, data, **settings), 1000 * (peak_gb() - before)
+
+
+def tenfold():
+    base = {"rows": 5000, "features": 20, "n_members": 4, "max_generations": 20}
+    common.header("Estimator", "Ten times the", "Time", "Memory")
+    for estimator in (GPEnsembleRegressor, GPEnsembleClassifier):
+        small = apart(_cost, estimator, *base.values())
+        for name in base:
+            large = apart(_cost, estimator, *(base | {name: 10 * base[name]}).values())
+            common.row(
+                estimator.__name__,
+                name,
+                *(f"{b / a:.1f}x" for a, b in zip(small, large, strict=True)),
+            )
+
+
+def _long_run():
+    manager = paper.manager(
+        *datasets.load("concrete"), "standard", n_stgp=1, n_gsgp=0, max_height=17
+    )
+    sizes = []
+    for _ in range(5):
+        manager.evolve(2000)
+        sizes.append(round(psutil.Process().memory_info().rss / 1e6))
+    return sizes
+
+
+def memory():
+    print("MB after each 2,000 generations of STGP:", *apart(_long_run))
+    model = fit(GPEnsembleRegressor, friedman(1000, 20), max_generations=20, n_jobs=2)
+    common.header("Rows predicted", "Seconds", "MB beyond the input and the answer")
+    for rows in (10**5, 10**6, 10**7):
+        X = np.random.default_rng(0).random((rows, 20), np.float32)
+        tracemalloc.start()
+        taken = seconds(model.predict, X)
+        common.row(f"{rows:,}", taken, (tracemalloc.get_traced_memory()[1] - 8 * rows) / 1e6)
+        tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (cores, cluster, million, tenfold, memory)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+        print()
