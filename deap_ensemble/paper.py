@@ -95,7 +95,7 @@ def manager(
     if method not in _RULES:
         raise ValueError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
     ensemble = EnsembleManager(X, y, seed)
-    pset = primitive_set(inputs.features(X).shape[1])
+    pset = primitive_set(inputs.table(X).shape[1])
     ensemble.add(stgp_toolbox(pset, max_height), count=n_stgp)
     ensemble.add(gsgp_toolbox(pset), count=n_gsgp)
     prune_by(method, ensemble)

@@ -1,15 +1,18 @@
 """Writing CSV in which users' text stays text."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import Any
 
 _FORMULA = re.compile(r"=|[-+@](?![\d.,]*%?$)")
 
 
-def write(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
-    csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+def text(rows: Iterable[Iterable[Any]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    return buffer.getvalue()
 
 
 def _inert(cell: Any) -> Any:

@@ -78,5 +78,5 @@ def _print(name: str, predictions: np.ndarray, filled: np.ndarray) -> None:
     rows = np.full((len(filled), len(header)), "", object)
     rows[filled] = predictions.reshape(-1, len(header))
     with click.open_file("-", "w", encoding="utf-8") as output:
-        spreadsheets.write(output, [header, *rows.tolist()])
+        output.write(spreadsheets.text([header, *rows.tolist()]))
         output.flush()

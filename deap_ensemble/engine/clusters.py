@@ -347,23 +347,19 @@ def score_classes(rows: Labelled, lists: np.ndarray, scores: np.ndarray, hits: n
 
 
 @kernel
-def specialists(hits: np.ndarray, archive: np.ndarray, records: np.ndarray, first: int) -> Any:
-    """eM3GP: the archive that each list from `first` on meets, and then the last.
+def update_archives(hits: np.ndarray, archives: np.ndarray, records: np.ndarray) -> None:
+    """eM3GP: write the archive after each list, which is numbered from 1, to that row.
 
-    `archive` has each class's specialist, a number of a list or NONE. `records` has their hits,
-    and is updated.
+    An archive has each class's specialist, or NONE. `records` has the specialists' hits.
     """
-    archives = np.empty((len(hits) - first + 1, len(archive)), np.int64)
-    for k in range(len(archive)):
-        archives[0, k] = holder = archive[k]
-        for i in range(first, len(hits)):
-            true, false = hits[i, k, 0], hits[i, k, 1]
+    for i in range(len(hits)):
+        for k in range(len(records)):
+            holder, true, false = archives[i, k], hits[i, k, 0], hits[i, k, 1]
             no_worse = true >= records[k, 0] and false <= records[k, 1]
             better = no_worse and (true > records[k, 0] or false < records[k, 1])
             if better or (holder == NONE and not np.isnan(true)):
-                holder, records[k, 0], records[k, 1] = i, true, false
-            archives[i - first + 1, k] = holder
-    return archives
+                holder, records[k, 0], records[k, 1] = i + 1, true, false
+            archives[i + 1, k] = holder
 
 
 @kernel

@@ -30,7 +30,9 @@ def aligned(count: int, n_rows: int, dtype: Any = np.float64) -> np.ndarray:
 def as_columns(X: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
     """A table's columns as padded vectors."""
     columns = aligned(X.shape[1], len(X), dtype)
-    columns[:, : len(X)] = X.T
+    step = max(64, 2**15 // X.shape[1])  # turning a block that fits the cache is far quicker
+    for start in range(0, len(X), step):
+        columns[:, start : min(start + step, len(X))] = X[start : start + step].T
     columns[:, len(X) :] = 0.0
     return columns
 

@@ -9,7 +9,7 @@ from ..engine import fitting, search
 from ..engine.nodes import NONE
 from ..engine.operations import CODES
 from ..engine.rng import integers
-from ..engine.tape import aligned
+from ..engine.tape import aligned, as_columns
 from ..engine.trees import Growth
 from ..population.blueprint import check_count, check_probability
 from ..stgp.tuning import standardise_leaves
@@ -101,10 +101,7 @@ class FittedMutation:
         return self._arena(self.rows)
 
     def _arena(self, rows: np.ndarray) -> search.Arena:
-        data = self.kind.sample.data
-        columns = aligned(len(data.columns), len(rows), np.float32)
-        raw = data.columns.take(rows, 1)
-        columns[:, : len(rows)] = (raw - data.means[:, None]) / data.spreads[:, None]
+        columns = as_columns(self.kind.sample.data.standardised[rows], np.float32)
         columns[:, len(rows) :] = columns[:, :1]
         nodes, stack = np.zeros(search.ARENA, search.TWIG), np.empty(search.ARENA, np.int64)
         outputs = aligned(search.ARENA, len(rows), np.float32)

@@ -13,7 +13,7 @@ from ..engine.evaluator import Evaluator
 from ..engine.graph import PAIR, Graph
 from ..engine.nodes import NONE
 from ..engine.symbols import Symbol
-from ..engine.tape import Rows, as_columns
+from ..engine.tape import Rows
 from ..population.cohort import Cohort
 from ..population.kind import Kind
 from ..population.language import Language
@@ -43,7 +43,7 @@ class Transformations(Kind):
         rows = rows[sample.data.target[rows].argsort(kind="stable")]
         labels, self.weights = sample.data.target[rows], sample.row_weights[rows]
         self.starts = labels.searchsorted(np.arange(sample.data.n_classes + 1))
-        by_class = Rows(as_columns(sample.data.X[rows]), labels, self.weights)
+        by_class = Rows(sample.data.columns_of(rows), labels, self.weights)
         self.on_sample = Evaluator(self.graph, by_class, cache_bytes)
         self.on_all_rows = Evaluator(self.graph, sample.all_rows, 0)
 
@@ -145,6 +145,7 @@ class Teams(Transformations):
     def __init__(self, language: Language, sample: Sample, cache_bytes: int, example: Any) -> None:
         super().__init__(language, sample, cache_bytes, example)
         self.memory: Cohort | None = None  # the specialists, with their true and false positives
+        self._scored: tuple[Any, Any] = None, None  # a memory, and its specialists' scores
 
     def dimensions(self, genes: np.ndarray) -> np.ndarray:
         return self.graph.unpack(self.graph.unpack(genes)[:, 0])
@@ -175,29 +176,46 @@ class Teams(Transformations):
         return self._teams(dimensions, False)[1]
 
     def _teams(self, dimensions: np.ndarray, learn: bool) -> tuple[np.ndarray, np.ndarray]:
-        own, count = self.graph.pack(dimensions), len(self.starts) - 1
-        known, archive, records = own[:0], np.full(count, NONE), np.zeros((count, 2))
+        """Each one's team, and its accuracy. Number 0 of the lists stands for the archive."""
+        own, classes = self.graph.pack(dimensions), np.arange(len(self.starts) - 1)
+        rows, scores, hits = self._class_scores_and_hits(dimensions)
+        lists, records = np.full((1 + len(own), len(classes)), NONE), np.zeros((len(classes), 2))
+        lists[1:], archives = own[:, None], np.full((len(lists), len(classes)), NONE)
         if self.memory is not None:
-            known, archive, records = self.memory.genes, np.arange(count), self.memory.scores.copy()
-        lists = np.concatenate([known, own])
-        rows, listed = self._labelled(self.graph.unpack(lists))
-        scores, hits = (
-            np.empty((len(lists), count, len(self.weights))),
-            np.empty((len(lists), count, 2)),
-        )
-        threads.in_parts(partial(clusters.score_classes, rows), listed, scores, hits)
-        archives = clusters.specialists(hits, archive, records, len(known))
-        if not learn:
-            archives[:] = archive
-        elif archives[-1, 0] != NONE:
-            self.memory = Cohort(lists[archives[-1]], records)
-        (finite,) = np.isfinite(hits[len(known) :, 0, 0]).nonzero()
+            lists[0], records, archives[:] = self.memory.genes, self.memory.scores.copy(), 0
+            scores[0] = self._specialists_scores()
+        if learn:
+            clusters.update_archives(hits, archives, records)
+        if learn and archives[-1, 0] != NONE:
+            self.memory = Cohort(lists[archives[-1], classes], records)
+            self._scored = self.memory, scores[archives[-1], classes]
+        (finite,) = np.isfinite(hits[:, 0, 0]).nonzero()
         assess = partial(clusters.assess_teams, rows, scores)
-        parts = threads.in_parts(assess, finite + len(known), archives[finite])
+        parts = threads.in_parts(assess, finite + 1, archives[finite])
         accuracies, slots = map(np.concatenate, zip(*parts, strict=True))
-        teams, results = own[:, None].repeat(count + 1, 1), np.full(len(own), np.nan)
-        teams[finite, 1:], results[finite] = lists[slots], accuracies
+        teams, results = own[:, None].repeat(len(classes) + 1, 1), np.full(len(own), np.nan)
+        teams[finite, 1:], results[finite] = lists[slots, classes], accuracies
         return teams, results
+
+    def _class_scores_and_hits(self, dimensions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
+        """The scores begin with a free place."""
+        (rows, lists), count = self._labelled(dimensions), len(self.starts) - 1
+        scores = np.empty((1 + len(lists), count, len(self.weights)))
+        hits = np.empty((len(lists), count, 2))
+        threads.in_parts(partial(clusters.score_classes, rows), lists, scores[1:], hits)
+        return rows, scores, hits
+
+    def _specialists_scores(self) -> np.ndarray:
+        """Each class's, by its own specialist."""
+        assert self.memory is not None
+        if self._scored[0] is not self.memory:
+            genes = self.memory.genes
+            own = np.empty((len(genes), len(self.weights)))
+            for gene in np.unique(genes)[:, None]:
+                scores = self._class_scores_and_hits(self.graph.unpack(gene))[1][1]
+                own[genes == gene] = scores[genes == gene]
+            self._scored = self.memory, own
+        return self._scored[1]
 
     def roots(self, genes: np.ndarray) -> np.ndarray:
         roots = []

@@ -107,16 +107,15 @@ def expression(model: Any) -> Any:
         if operation in ("bounded_sin", "bounded_tanh"):  # their clamps say nothing to a reader
             return getattr(sympy, operation.removeprefix("bounded_"))(a)
         result = interpret(operation, vocabulary)(a, b, c, sympy.Float(v), sympy.Float(w))
-        return (
-            sympy.S.Zero if result == sympy.Float(0) else result
-        )  # a float zero raises as divisor
+        # A float zero raises as a divisor.
+        return sympy.S.Zero if result == sympy.Float(0) else result
 
     names = model.feature_names or [f"x{k}" for k in range(model.n_features)]
     means, spreads = (np.broadcast_to(part, len(names)).tolist() for part in model.features)
-    columns = [
-        (sympy.Symbol(name) - mean) / spread if (mean, spread) != (0, 1) else sympy.Symbol(name)
-        for name, mean, spread in zip(names, means, spreads, strict=True)
-    ]
+    columns = [sympy.S.Zero] * len(names)
+    for k in model.program.columns().tolist():
+        symbol, scaled = sympy.Symbol(names[k]), (means[k], spreads[k]) != (0, 1)
+        columns[k] = (symbol - means[k]) / spreads[k] if scaled else symbol
     members = _interpret(model.program, columns, compute)
     if model.bounds is not None:
         members = [smallest(largest(each, model.bounds[0]), model.bounds[1]) for each in members]

@@ -63,6 +63,14 @@ def features(
     return table
 
 
+def table(X: Any) -> np.ndarray:
+    """Like `features`, but a long array of numbers keeps its type rather than be copied."""
+    if not (is_long(X) and isinstance(X, np.ndarray) and X.dtype.kind in "biuf"):
+        return features(X)
+    by_batches(X, lambda rows: rows[:, :0])
+    return np.asarray(X)
+
+
 def is_long(X: Any) -> bool:
     """Whether it is an array or a data frame of more than one batch."""
     shape: Any = getattr(X, "shape", ())

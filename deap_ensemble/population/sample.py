@@ -8,6 +8,8 @@ import numpy as np
 from ..engine.tape import Rows, as_columns, root_mean_square
 from ..model import inputs
 
+_BLOCK = 512
+
 
 def spread(values: np.ndarray, weights: np.ndarray) -> float:
     present = values[weights > 0]
@@ -21,7 +23,7 @@ class Data:
     """Checked training rows, stored once for all populations."""
 
     def __init__(self, X: Any, y: Any, weights: Any = None) -> None:
-        table = inputs.features(X)
+        table = inputs.table(X)
         self.feature_names = inputs.column_names(X)
         self.y = inputs.target(y, len(table))
         self.n_classes = self.y.shape[1] if self.y.ndim == 2 else 0
@@ -34,6 +36,9 @@ class Data:
     @property
     def X(self) -> np.ndarray:
         return self.columns[:, : len(self.y)].T
+
+    def columns_of(self, rows: np.ndarray) -> np.ndarray:
+        return as_columns(self.columns.take(rows, 1).T)
 
     @cached_property
     def _shares(self) -> np.ndarray:
@@ -48,6 +53,15 @@ class Data:
     def spreads(self) -> np.ndarray:
         """The standard deviations, but positive for a constant column too."""
         return np.array([spread(column, self.weights) for column in self.X.T])
+
+    @cached_property
+    def standardised(self) -> np.ndarray:
+        """In single precision and row by row, for searches that draw some rows."""
+        result = np.empty(self.X.shape, np.float32)
+        for start in range(0, len(result), _BLOCK):
+            block = self.X[start : start + _BLOCK]
+            result[start : start + _BLOCK] = (block - self.means) / self.spreads
+        return result
 
     def to_raw(self, columns: Any, slopes: Any, levels: Any) -> tuple[np.ndarray, np.ndarray]:
         """The weights and centres of leaves that are lines over standardised columns."""
@@ -116,4 +130,4 @@ class Sample:
         if self.row_weights.all():
             return self.all_rows
         rows, shares = self.rows, self.weights / self.weights.sum()
-        return Rows(as_columns(self.data.X[rows]), self.data.target[rows], shares)
+        return Rows(self.data.columns_of(rows), self.data.target[rows], shares)

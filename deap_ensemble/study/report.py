@@ -65,5 +65,4 @@ def _p_lower(ours: list[Outcome], theirs: list[Outcome]) -> float:
 
 
 def _write(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        spreadsheets.write(file, [header, *rows])
+    path.write_text(spreadsheets.text([header, *rows]), "utf-8", newline="")
