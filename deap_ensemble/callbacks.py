@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from operator import methodcaller
 from typing import Any
 
+from .checks import check_count
 from .ensemble import validation
 from .ensemble.manager import Callback, EnsembleManager
 from .ensemble.member import Member
 from .model.archive import FilePath
-from .population.blueprint import check_count
 
 __all__ = ["Checkpoint", "EarlyStopping", "Schedule"]
 

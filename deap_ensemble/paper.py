@@ -9,10 +9,10 @@ from typing import Any
 from deap import base, gp, tools
 
 from . import gsgp, m3gp, pruning, stgp
+from .checks import check_count
 from .engine.operations import Operation
 from .ensemble.manager import Callback, EnsembleManager
 from .model import inputs
-from .population.blueprint import check_count
 from .population.primitives import arithmetic
 
 __all__ = [

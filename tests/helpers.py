@@ -99,3 +99,11 @@ def same_distribution(ours, theirs):
     rare = np.array([[len(ours)], [len(theirs)]]) - table.sum(axis=1, keepdims=True)
     assert len(common) > 1
     return chi2_contingency(np.hstack([table, rare]) if rare.any() else table).pvalue > 1e-4
+
+
+def with_select(data, select, **where):
+    toolbox = paper.stgp_toolbox(paper.primitive_set(3), 8)
+    toolbox.register("select", select)
+    manager = EnsembleManager(*data, 0, **where)
+    manager.add(toolbox, count=2, size=10)
+    return manager

@@ -5,11 +5,13 @@ import time
 
 import numpy as np
 import pytest
+from deap.tools import selTournament
 from distributed import Client
 from distributed.protocol.compression import byte_sample
-from helpers import mixed, outcome
+from helpers import mixed, outcome, with_select
 
-from deap_ensemble import EnsembleManager, paper
+from deap_ensemble import EnsembleManager, GPEnsembleRegressor, paper
+from deap_ensemble.callbacks import Checkpoint
 from deap_ensemble.ensemble.parcels import Parcel
 
 
@@ -98,7 +100,7 @@ def test_dask_takes_no_draws_from_the_global_generator(data, client):
         byte_sample(memoryview(bytes(10**6)), 100, 5)
         return random.getstate() != before
 
-    mixed(data, client=client).evolve(1)
+    with_select(data, lambda individuals, k: individuals, client=client).evolve(1)
     assert not draws()
     assert not any(client.run(draws).values())
     before = random.getstate(), client.run(lambda: random.getstate())
@@ -111,3 +113,47 @@ def test_dask_takes_no_draws_from_the_global_generator(data, client):
 def test_a_client_is_checked(data):
     with pytest.raises(TypeError, match=r"dask\.distributed\.Client"):
         mixed(data, client="tcp://scheduler:8786").evolve(1)
+
+
+@pytest.mark.parametrize("where", ["n_jobs", "client"])
+def test_workers_see_what_a_callback_changes(where, data, client):
+    def run(**where):
+        settings = {"size": 1}
+        manager = with_select(
+            data, lambda them, k: selTournament(them, k, settings["size"]), **where
+        )
+        manager.register(lambda manager: settings.update(size=1 + manager.generation // 2))
+        manager.evolve(6)
+        return outcome(manager)
+
+    assert run(**{where: client if where == "client" else 2}) == run()
+
+
+def test_a_primitive_set_that_has_grown_is_refused(data, client):
+    manager, pset = EnsembleManager(*data, client=client), paper.primitive_set(3)
+    manager.add(paper.stgp_toolbox(pset), size=5)
+    pset.addPrimitive(abs, 1)
+    with pytest.raises(ValueError, match="make a new set"):
+        manager.evolve(1)
+
+
+def test_a_warm_start_outlives_its_client(data, client):
+    settings = {"n_members": 2, "max_generations": 3, "warm_start": True, "random_state": 0}
+    with Client(client.scheduler.address, set_as_default=False) as own:
+        moved = GPEnsembleRegressor(client=own, **settings).fit(*data)
+    moved = pickle.loads(pickle.dumps(moved)).set_params(max_generations=6).fit(*data)
+    serial = GPEnsembleRegressor(**settings | {"max_generations": 6}).fit(*data)
+    assert np.array_equal(moved.predict(data[0]), serial.predict(data[0]))
+
+
+def test_workers_that_are_threads_of_this_process(data, tmp_path):
+    def run(**where):
+        manager = with_select(data, lambda them, k: selTournament(them, k, 3), **where)
+        save = Checkpoint(tmp_path / "run", every=3)
+        manager.register(type("Save", (), {"champions_only": True, "__call__": save})())
+        manager.evolve(12)
+        return outcome(manager)
+
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, set_as_default=False, **loopback) as threaded:
+        assert run(client=threaded) == run()

@@ -1,5 +1,7 @@
+import inspect
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ EXPECTED = {
     "migration": r"member 3",
     "seeding_gsgp": r"from champions",
     "resuming": r"generation 20\n.*'gen': 40",
+    "cluster": r"GSGP member.*\[[\d. ]+\]",
     "plotting": r"history\.png.*timeline\.png.*similarity\.png",
 }
 
@@ -24,20 +27,40 @@ EXPECTED = {
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
 )
-def test_examples(path, capsys, tmp_path, monkeypatch):
+def test_examples(path, capsys, tmp_path, monkeypatch, client):
+    monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", client.scheduler.address)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    runpy.run_path(str(path))
+    runpy.run_path(str(path), run_name="__main__")
     assert re.search(EXPECTED[path.stem], capsys.readouterr().out, re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", "docs/from-deap.md", "docs/callbacks.md", "docs/estimators.md", "docs/plots.md"],
-)
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
+
+
+@pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if "```python" in text])
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
-    )
-    assert blocks
-    exec("\n".join(blocks), {})
+    exec("\n".join(re.findall(r"```python\n(.*?)```", TEXTS[page], re.DOTALL)), {})
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", TEXTS[page]):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", TEXTS[path.name], re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
+
+
+@pytest.mark.parametrize("section", TEXTS["api.md"].split("\n## ")[1:], ids=lambda s: s.split()[0])
+def test_the_reference_has_every_public_name_and_parameter(section):
+    name, text = section.split("\n### ")[0].split("\n", 1)
+    module = import_module(name if name == "deap_ensemble" else f"deap_ensemble.{name}")
+    public = {each: getattr(module, each) for each in module.__all__}
+    for each, value in public.items():
+        assert inspect.ismodule(value) or re.search(rf"`{each}\b", text), each
+    for each, listed in re.findall(r"`(\w+)\((.*?)\)`", text):
+        names = re.findall(r"(?:^|, )(\w+)", listed)
+        assert names == list(inspect.signature(public[each]).parameters), each

@@ -7,25 +7,19 @@ import threading
 import time
 import traceback
 from _thread import interrupt_main
+from contextlib import nullcontext
+from copy import deepcopy
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from deap import tools
-from helpers import mixed, outcome
+from helpers import mixed, outcome, with_select
 
 import deap_ensemble
-from deap_ensemble import EnsembleManager, paper
 from deap_ensemble.engine import threads
-
-
-def with_select(data, select, **where):
-    toolbox = paper.stgp_toolbox(paper.primitive_set(3), 8)
-    toolbox.register("select", select)
-    manager = EnsembleManager(*data, 0, **where)
-    manager.add(toolbox, count=2, size=10)
-    return manager
 
 
 def test_a_killed_dask_worker_changes_nothing(data, client):
@@ -172,3 +166,35 @@ def test_two_processes_compile_at_once(install):
     printed, notices = python(EVALUATE, install, cwd=install).communicate()
     assert printed.strip() == b"0.8"
     assert b"compiling" not in notices
+
+
+@pytest.mark.parametrize("failing", ["select", "stats"])
+def test_a_run_goes_on_unchanged_after_an_error_within_a_step(failing, data):
+    def run(fail_at):
+        calls = count()
+
+        def stumble(role):
+            if role == failing and next(calls) == fail_at:
+                raise LookupError
+
+        def select(individuals, k):
+            stumble("select")
+            return tools.selTournament(individuals, k, 3)
+
+        manager, stats = with_select(data, select), tools.Statistics(len)
+        stats.register("nodes", lambda sizes: stumble("stats") or sum(sizes))
+        manager.register(lambda manager: [member.population for member in manager.members])
+        with pytest.raises(LookupError) if fail_at else nullcontext():
+            manager.evolve(8, stats)
+        manager.evolve(8 - manager.generation, stats)
+        return outcome(manager)
+
+    assert run(fail_at=5) == run(fail_at=None)
+
+
+def test_a_copy_made_by_a_callback_can_evolve(data):
+    manager, copies = mixed(data), []
+    manager.register(lambda manager: copies or copies.append(deepcopy(manager)))
+    manager.evolve(3)
+    copies[0].evolve(2)
+    assert outcome(copies[0]) == outcome(manager)

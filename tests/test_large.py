@@ -7,7 +7,7 @@ from deap import tools
 from helpers import mixed
 
 from deap_ensemble import EnsembleManager, GPEnsembleClassifier, GPEnsembleRegressor, paper
-from deap_ensemble.ensemble import memory
+from deap_ensemble.ensemble import capacity
 from deap_ensemble.estimators import rows
 
 
@@ -44,7 +44,7 @@ def test_memory_levels_off_under_a_height_limit(data):
     for _ in range(10):
         manager.evolve(200)
         sizes.append(kind.graph.table.nodes.nbytes + kind.on_sample.nbytes)
-        assert len(kind.graph.roots) + len(kind.graph.relics) < 50
+        assert len(kind.graph.roots) + len(kind.graph.relics) < 210  # one call's champions
     assert max(sizes[5:]) < 1.1 * max(sizes[:5])
 
 
@@ -53,7 +53,7 @@ def test_settings_that_cannot_fit_are_refused_with_an_estimate(data, monkeypatch
     manager, pset = EnsembleManager(X, X[:, 0], 0), paper.primitive_set(3)
     with pytest.raises(MemoryError, match=r"about 1,000,000\.0 GB.*lower count or size"):
         manager.add(paper.stgp_toolbox(pset), size=10**12)
-    monkeypatch.setattr(memory, "limit", lambda: 10**9)
+    monkeypatch.setattr(capacity, "limit", lambda: 10**9)
     lexicase = paper.stgp_toolbox(pset)
     lexicase.register("select", tools.selLexicase)
     for toolbox in (paper.gsgp_toolbox(pset), lexicase):
@@ -65,7 +65,7 @@ def test_settings_that_cannot_fit_are_refused_with_an_estimate(data, monkeypatch
 
 def test_the_estimate_is_near_what_a_run_takes(monkeypatch):
     X, estimates = np.random.default_rng(0).normal(size=(20_000, 3)), []
-    monkeypatch.setattr(memory, "require", lambda needed, *_: estimates.append(needed))
+    monkeypatch.setattr(capacity, "require", lambda needed, *_: estimates.append(needed))
 
     def run():
         manager = EnsembleManager(X, X[:, 0] * X[:, 1], 0, cache_bytes=0)
@@ -106,3 +106,12 @@ def test_trees_on_a_large_table_are_scored_on_their_sample():
     manager.evolve(2)
     expected = np.sqrt(np.average((member.semantics - X[:, 0]) ** 2, weights=member.sample))
     assert member.best.fitness.values[0] == pytest.approx(expected)
+
+
+def test_calibration_does_not_depend_on_the_order_of_the_rows(monkeypatch):
+    monkeypatch.setattr("deap_ensemble.estimators.classifier._CALIBRATION_ROWS", 1500)
+    rng = np.random.default_rng(0)
+    labels = np.arange(3000) >= 2250
+    X = rng.normal(size=(3000, 1)) + labels[:, None]
+    classifier = GPEnsembleClassifier(n_members=5, max_generations=15, random_state=0)
+    assert classifier.fit(X, labels).predict_proba(X)[:, 1].mean() == pytest.approx(0.25, abs=0.025)

@@ -12,7 +12,7 @@ import deap_ensemble
 
 ROOT = Path(deap_ensemble.__file__).parent
 LAYERS = [
-    {"engine", "datasets", "spreadsheets"},
+    {"engine", "datasets", "spreadsheets", "checks"},
     {"model"},
     {"population"},
     {"stgp", "gsgp", "m3gp", "kinds"},

@@ -14,7 +14,6 @@ REASON = r"costs $5 \frac or $6"
 
 @pytest.fixture(autouse=True)
 def close_figures():
-    yield
     pyplot.close("all")
 
 

@@ -1,10 +1,12 @@
 import pickle
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import RESAMPLING, hand_built, tutorial_pset
+from numba.core import event
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor
@@ -15,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from deap_ensemble import GPEnsembleRegressor, gsgp, pruning
+from deap_ensemble.engine import jit
 
 
 def quick(**settings):
@@ -127,3 +130,17 @@ def test_awkward_tables(case):
     model = GPEnsembleRegressor(max_generations=40, random_state=0).fit(X[:rows], y[:rows])
     assert model.score(X[:rows], y[:rows]) > 0.5
     assert case == "five rows" or model.score(X[rows:], y[rows:]) > 0.85
+
+
+def test_compiling_does_not_use_up_max_time(data, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(jit, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(jit._compilations, "seconds", 0.0)
+
+    def slow(manager):
+        now[0] += 1
+        with event.trigger_event("numba:compile", {"dispatcher": SimpleNamespace(py_func=slow)}):
+            now[0] += 100
+
+    regressor = GPEnsembleRegressor(n_members=2, max_time=5.5, pruning=slow, random_state=0)
+    assert regressor.fit(*data).n_generations_ == 5

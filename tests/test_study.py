@@ -71,9 +71,9 @@ def test_an_interrupted_study_repeats_only_what_is_missing(data, tmp_path, monke
     assert study.run({"a": data}, tmp_path / "afresh", **SMALL) == resumed
     one = SMALL | {"runs": 1}
     study.run({"a": (data[0], -data[1])}, tmp_path, **one)
-    for threshold in (0.5, 0.6, 0.5):
+    for threshold in (0.5, 0.6, 0.6):
         study.run({"a": data}, tmp_path, criteria={"mine": pruning.Entropy(threshold)}, **one)
-    assert seeds[5:] == [0, 0, 0]
+    assert seeds[5:] == [0, 0, 0, 0]
 
 
 def test_the_command_on_a_file_and_a_cluster(data, tmp_path, client):
@@ -94,9 +94,22 @@ def test_the_command_on_a_file_and_a_cluster(data, tmp_path, client):
     [
         ({"criteria": {"half": print}}, "study's own methods"),
         ({"criteria": {"mine": pruning.Entropy}}, "function or an instance"),
+        ({"client": "scheduler:8786"}, "must be a dask"),
         ({"data": {"tiny": (np.ones((5, 2)), np.ones(5))}}, "tiny: .* at least 10 rows"),
     ],
 )
 def test_bad_settings_are_refused_at_once(options, message, data, tmp_path):
     with pytest.raises((ValueError, TypeError), match=message):
         study.run(**{"data": {"a": data}, "folder": tmp_path} | options)
+
+
+def test_missing_cells_are_filled_from_the_training_rows(data, tmp_path):
+    X, y = data[0].copy(), data[1]
+    X[::3, 0] = np.nan
+    train = np.random.default_rng(0).permutation(90)[: int(0.7 * 90)]
+    filled = np.where(np.isnan(X), np.nanmean(X[train], axis=0), X)
+    np.savetxt(tmp_path / "gaps.csv", np.column_stack([X, y]), delimiter=",")
+    command = "study {0}/gaps.csv -o {0} --runs 1 --generations 2 --no-kinds --jobs 1"
+    assert CliRunner().invoke(main, command.format(tmp_path)).exit_code == 0
+    expected = Trial(filled, y, 0, 2, None).published(False)["standard"].test_rmse
+    assert float(table(tmp_path / "runs.csv")[0]["test_rmse"]) == pytest.approx(expected)

@@ -201,3 +201,12 @@ def test_only_the_commonest_categories_get_features(read):
     shops = [f"s{k}" for k in range(50) for _ in range(3 + (k >= 20))]
     (column,) = Examples.of(read(lines("shop,y", shops, range(180)))).encode().preparation.columns
     assert set(column.categories) == {f"s{k}" for k in range(20, 50)}
+
+
+def test_a_file_too_large_for_memory_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("deap_ensemble.ensemble.capacity.limit", lambda: 10_000)
+    text = b"a,b\n" + b"1,2\n" * 1000
+    for name, content in {"plain.csv": text, "packed.csv.gz": gzip.compress(text)}.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(ValueError, match="split it"):
+            read_table(tmp_path / name)

@@ -102,7 +102,8 @@ def _check_destination(output: Path, file: Path) -> None:
 
 
 def _estimator(examples: Examples, **settings: Any) -> Any:
-    from ..estimators.classifier import MOST_CLASSES, GPEnsembleClassifier
+    from ..estimators.base import MOST_CLASSES
+    from ..estimators.classifier import GPEnsembleClassifier
     from ..estimators.regressor import GPEnsembleRegressor
 
     if not sys.stderr.isatty():  # on a terminal, the manager draws a bar

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..ensemble import capacity
 from .numerals import is_number
 from .wording import quoted
 
@@ -23,6 +24,7 @@ _UNPACKERS: dict[str, Callable[[bytes], bytes]] = {
 }
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 200, 30_000
+_BYTES_FOR_A_BYTE = 10  # of memory, to read a file and make numbers of it
 
 
 class Source(NamedTuple):
@@ -32,6 +34,7 @@ class Source(NamedTuple):
 
 
 def read_rows(path: Path, sep: str | None, decimal: str | None) -> Source:
+    _require_room(path.stat().st_size)
     if path.suffix.lower() in _WORKBOOKS:
         return _read_workbook(path, decimal or ".")
     content, encoding = _as_utf8(path)
@@ -39,6 +42,14 @@ def read_rows(path: Path, sep: str | None, decimal: str | None) -> Source:
     form = f"separated by {_SEPARATORS.get(sep, repr(sep))}"
     form += f", {encoding}" * (encoding != "utf-8")
     return Source(_split(_lines(content), sep), form, None if sep == ";" else ".")
+
+
+def _require_room(n_bytes: int) -> None:
+    if n_bytes > (most := capacity.limit() // _BYTES_FOR_A_BYTE):
+        raise ValueError(
+            f"it holds {n_bytes / 1e9:.1f} GB, and this machine's memory is enough for "
+            f"{most / 1e9:.1f}; split it into several files, or take a sample of its rows"
+        )
 
 
 def _as_utf8(path: Path) -> tuple[bytes, str | None]:
@@ -49,6 +60,7 @@ def _as_utf8(path: Path) -> tuple[bytes, str | None]:
         content = _UNPACKERS.get(path.suffix.lower(), bytes)(content)
     except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"cannot unpack it: {error}") from None
+    _require_room(len(content))
     if not content:
         return content, None
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])

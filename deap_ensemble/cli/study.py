@@ -1,6 +1,7 @@
 """`deap-ensemble study`."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,9 @@ _QUICK = {"runs": 5, "generations": 30}
 @click.option("--max-height", type=click.IntRange(1), metavar="N", help="[default: no limit]")
 @click.option("--kinds/--no-kinds", default=True, help="Compare STGP only and GSGP only.")
 @click.option("--defaults", is_flag=True, help="Compare the default regressor.")
-@click.option("--jobs", type=click.IntRange(1), metavar="N", help="[default: all cores]")
+@click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Without --scheduler.  [default: all cores]"
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
 @column_option
 @reading_options
@@ -70,7 +73,11 @@ def _load(source: str, target: str | None, reading: dict[str, Any]) -> tuple[Any
     examples = Examples.of(read_table(file, **reading), target, "regression")
     encoded = examples.encode()
     click.echo(report.reading(file, examples, encoded))
-    return encoded.X, examples.y
+    # Missing numbers stay missing, for each run to fill from its own training rows.
+    columns = encoded.preparation.columns
+    cells = [examples.table.values(examples.table.names.index(each.name)) for each in columns]
+    unfilled = replace(encoded.preparation, columns=tuple(replace(c, fill=None) for c in columns))
+    return unfilled.stack(cells), examples.y
 
 
 def _connection(scheduler: str | None) -> Any:

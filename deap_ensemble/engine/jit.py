@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -82,17 +83,30 @@ def borrowed(_context: Any, value: Any) -> Any:
     return value(value), lambda context, builder, _, args: strip(context, builder, value, args[0])
 
 
-class _CompilationNotice(event.Listener):
-    given = False
+class _Compilations(event.Listener):
+    """Numba compiles one function at a time, and its callees within it."""
+
+    seconds, _depth, _start, _announced = 0.0, 0, 0.0, False
 
     def on_start(self, compilation: Any) -> None:
         module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if not self.given and module.startswith(__package__):
-            self.given = True
+        if not self._announced and module.startswith(__package__):
+            self._announced = True
             print("deap_ensemble: compiling kernels for their first use...", file=sys.stderr)
+        if not self._depth:
+            self._start = time.monotonic()
+        self._depth += 1
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        self._depth -= 1
+        if not self._depth:
+            self.seconds += time.monotonic() - self._start
 
 
-event.register("numba:compile", _CompilationNotice())
+_compilations = _Compilations()
+event.register("numba:compile", _compilations)
+
+
+def clock() -> float:
+    """Seconds that stand still while kernels are compiled."""
+    return time.monotonic() - _compilations.seconds

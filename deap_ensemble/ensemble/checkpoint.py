@@ -11,7 +11,7 @@ from ..engine.primitives import agree
 from ..model import archive, inputs
 from ..population.blueprint import Blueprint
 from ..population.sample import Data
-from . import sampling
+from . import capacity, sampling
 from .course import Course
 from .member import Member
 from .state import Addition, Pruning, State, member_seed
@@ -95,7 +95,8 @@ def _load_member(record: dict[str, Any], seed: int, state: State) -> tuple[Membe
     sample = sampling.of(state.data, inputs.weights(record["sample"], len(state.data.y), "sample"))
     blueprint, seed = state.blueprints[index], member_seed(seed, index)
     _, example = kinds.first_individuals(blueprint, sample, seed)
-    population = kinds.build(blueprint, sample, state.cache_bytes, seed, example)
+    cache_bytes = capacity.cache_share(state.cache_bytes, len(state.blueprints))
+    population = kinds.build(blueprint, sample, cache_bytes, seed, example)
     course = Course.load(population, record["population"])
     member = Member(index, int(record["group"]), course)
     member.weight, course.frozen = record["weight"], bool(record["frozen"])

@@ -4,136 +4,126 @@ Each round of a population is a task that depends on its last. So Dask runs it w
 is, moves it if another worker is idle, and repeats the chain if a worker is lost.
 """
 
-import random
-import sys
 import threading
 import uuid
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from types import SimpleNamespace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from distributed import Client, WorkerPlugin, get_worker
 
-from ..model.program import Program
+from ..population import randomness
+from ..population.population import Population
 from ..population.sample import Data
-from .course import Course
-from .parcels import Parcel
-from .track import Report, Track
+from .course import AnyTrack, Course
+from .parcels import Parcel, Recipe
+from .track import Packed, Report, Track
+
+
+def check(client: Any) -> None:
+    if not isinstance(client, Client):
+        raise TypeError(f"client must be a dask.distributed.Client, not {client!r}")
+    if client.status != "running":
+        raise RuntimeError(
+            "the Dask client is closed. Champions come back after each evolve, but populations "
+            "stay on the cluster: set manager.client = None to fetch them before closing it"
+        )
 
 
 class Cluster:
     def __init__(self, client: Client, data: Data) -> None:
-        if not isinstance(client, Client):
-            raise TypeError(f"client must be a dask.distributed.Client, not {client!r}")
-        self.client, self._name = client, f"deap_ensemble-{uuid.uuid4().hex}"
-        self._require_open()
-        _spare_global_generator()
-        client.register_plugin(_Rows(data), name=self._name)
-        weakref.finalize(self, _withdraw, client, self._name).atexit = False
+        check(client)
+        self.client, self._plugin = client, f"deap_ensemble-{uuid.uuid4().hex}"
+        client.register_plugin(_Rows(data), name=self._plugin)
+        weakref.finalize(self, _withdraw, client, self._plugin).atexit = False
 
     def advance(self, courses: Sequence[Course], count: int) -> None:
         keeps = [course.champion_keys() for course in courses]
         tracks = [self._adopt(c.track, keep) for c, keep in zip(courses, keeps, strict=True)]
-        starts = [track.latest for track in tracks]
-        parcels = self.map(_advance, starts, keeps, count=count)
+        parcels = self.map(_advance, [track.latest for track in tracks], keeps, count=count)
         try:
             answers = self.gather(_reports, parcels)
         except BaseException:
             self.client.cancel(parcels)  # or the traceback would keep them alive
             raise
-        for course, track, keep, parcel, reports in zip(
-            courses, tracks, keeps, parcels, answers, strict=True
-        ):
-            course.follow(Remote(self, track.home, keep, course.age, track.latest, parcel), reports)
+        for k, (course, track) in enumerate(zip(courses, tracks, strict=True)):
+            course.follow(track.after(keeps[k], course.age, track.latest, parcels[k]), answers[k])
 
     def bring_champions(self, courses: Collection[Course]) -> None:
         """So that the manager can predict once the cluster has gone."""
-        self.fetch([(c.track, c.report.champion) for c in courses if self._holds(c.track)])
+        pairs = [(course.report.champion, course.track) for course in courses]
+        self.fetch([(track, key) for key, track in pairs if isinstance(track, Remote)])
 
     def fetch(self, champions: Sequence[tuple["Remote", int]]) -> None:
         if absent := [(track, key) for track, key in champions if key not in track.home.champions]:
-            parcels, keys = [track.latest for track, _ in absent], [[key] for _, key in absent]
-            records = self.gather(_ask, parcels, keys, method=Track.dump_champion)
-            for (track, key), record in zip(absent, records, strict=True):
-                track.home = track.home.with_champion(key, record)
+            tracks, keys = zip(*absent, strict=True)
+            records = self.gather(_champion, [track.latest for track in tracks], keys)
+            for track, key, record in zip(tracks, keys, records, strict=True):
+                track.home = track.home.load_champion(key, record)
 
     def map(self, function: Callable[..., Any], *arguments: Any, **shared: Any) -> list[Any]:
-        self._require_open()
-        return self.client.map(function, *arguments, pure=False, rows=self._name, **shared)
+        check(self.client)
+        return self.client.map(function, *arguments, pure=False, plugin=self._plugin, **shared)
 
-    def gather(self, function: Callable[..., Any], *arguments: Any, **shared: Any) -> list[Any]:
-        return self.client.gather(self.map(function, *arguments, **shared))
+    def gather(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        with randomness.paused():  # the workers may be threads of this process
+            return self.client.gather(self.map(function, *arguments))
 
-    def _holds(self, track: Any) -> bool:
-        return isinstance(track, Remote) and track.cluster is self
-
-    def _adopt(self, track: Any, keep: Collection[int]) -> "Remote":
-        if self._holds(track):
+    def _adopt(self, track: AnyTrack, keep: Collection[int]) -> "Remote":
+        blueprint = Recipe.of(track.population).blueprint
+        if isinstance(track, Remote) and track.blueprint == blueprint:
             return track
         home = track.at_home()
         home.release()
         parcel = Parcel.of(home, keep)
-        return Remote(self, home, keep, home.latest.age, parcel, parcel)
-
-    def _require_open(self) -> None:
-        if self.client.status != "running":
-            raise RuntimeError(
-                "the Dask client is closed. Champions come back after each evolve, but populations "
-                "stay on the cluster: to go on without it, save the manager before closing it"
-            )
+        return Remote(self, blueprint, home, keep, home.latest.age, parcel, parcel)
 
 
+@dataclass(eq=False)
 class Remote:
-    """Stands in for a track that is on the cluster, with the same methods."""
+    """Stands in for a track that is on the cluster."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        home: Track,
-        keep: Collection[int],
-        start_age: int,
-        start: Any,
-        latest: Any,
-    ) -> None:
-        self.cluster, self.keep, self.population = cluster, keep, home.population
-        self.home = home.restarted(home.champions.keys() & keep)  # stale, but for its champions
-        self.start_age, self.start, self.latest = start_age, start, latest
-        self._whole: Track | None = None
+    cluster: Cluster
+    blueprint: bytes  # as the workers have it
+    home: Track  # out of date, but for its champions
+    keep: Collection[int]
+    start_age: int
+    start: Any  # the futures of the parcels before and after the last round
+    latest: Any
+
+    @property
+    def population(self) -> Population:
+        return self.home.population
+
+    def after(self, keep: Collection[int], start_age: int, start: Any, latest: Any) -> "Remote":
+        home = self.home.restarted(self.home.champions.keys() & keep)
+        return replace(self, home=home, keep=keep, start_age=start_age, start=start, latest=latest)
 
     def at_home(self) -> Track:
-        if self._whole is None:
-            (packed,) = self.cluster.gather(_packed, [self.latest])
-            self._whole = self.home = self.home.follow(packed).restarted(packed.keys)
-        return self._whole
+        return self._fetched
 
-    def rewind(self, age: int) -> tuple["Remote", None]:
-        count = age - self.start_age
-        (parcel,) = self.cluster.map(_advance, [self.start], [self.keep], count=count)
-        return Remote(self.cluster, self.home, self.keep, age, parcel, parcel), None
+    @cached_property
+    def _fetched(self) -> Track:
+        (packed,) = self.cluster.gather(_packed, [self.latest])
+        self.home = Track.unpack(self.population, packed)
+        return self.home
 
-    def individuals(self) -> tuple["Remote", list[Any]]:
-        return self, self.at_home().individuals()[1]
+    def rewind(self, age: int) -> "Remote":
+        (parcel,) = self.cluster.map(
+            _advance, [self.start], [self.keep], count=age - self.start_age
+        )
+        return self.after(self.keep, age, parcel, parcel)
 
-    def replace(self, individuals: Sequence[Any]) -> tuple[Track, Report | None]:
-        return self.at_home().replace(individuals)
-
-    def dump(self, keys: Sequence[int]) -> tuple["Remote", dict[str, Any]]:
-        return self, self.at_home().dump(keys)[1]
-
-    def best(self, key: int) -> tuple["Remote", Any]:
+    def with_champion(self, key: int) -> Track:
         self.cluster.fetch([(self, key)])
-        return self, self.home.best(key)[1]
+        return self.home
 
-    def program(self, key: int) -> tuple["Remote", Program]:
-        self.cluster.fetch([(self, key)])
-        return self, self.home.program(key)[1]
-
-    def release(self) -> tuple["Remote", None]:
+    def release(self) -> None:
         with suppress(RuntimeError):  # a closed cluster has nothing to free
             (self.latest,) = self.cluster.map(_released, [self.latest])
-        return self, None
 
 
 class _Rows(WorkerPlugin):
@@ -142,51 +132,36 @@ class _Rows(WorkerPlugin):
     def __init__(self, data: Data) -> None:
         self.data = data
 
-    def setup(self, worker: Any) -> None:
-        _spare_global_generator()
 
-
-def _withdraw(client: Client, name: str) -> None:
+def _withdraw(client: Client, plugin: str) -> None:
     def unregister() -> None:
         with suppress(Exception):  # the cluster may be closing
-            client.unregister_worker_plugin(name)
+            client.unregister_worker_plugin(plugin)
 
     if client.status == "running":  # the collector may be running in Dask's own thread
         threading.Thread(target=unregister, daemon=True).start()
 
 
-def _spare_global_generator() -> None:
-    """Give Dask's threads a generator of their own, or they would take draws from DEAP's."""
-    own = random.Random()
-    methods = {name: getattr(own, name) for name in random.__all__ if hasattr(own, name)}
-    swaps = {id(getattr(random, name)): method for name, method in methods.items()}
-    swaps[id(random)] = SimpleNamespace(**vars(random) | methods)  # type: ignore[assignment]
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] in ("dask", "distributed", "tornado"):
-            names = vars(module)
-            names.update({key: swaps[id(old)] for key, old in names.items() if id(old) in swaps})
+def _data(plugin: str) -> Data:
+    return get_worker().plugins[plugin].data  # type: ignore[attr-defined]
 
 
-def _data(rows: str) -> Data:
-    return get_worker().plugins[rows].data  # type: ignore[attr-defined]
+def _advance(parcel: Parcel, keep: Collection[int], count: int, plugin: str) -> Parcel:
+    return parcel.advance(_data(plugin), count, keep)
 
 
-def _advance(parcel: Parcel, keep: Collection[int], count: int, rows: str) -> Parcel:
-    return parcel.advance(_data(rows), count, keep)
-
-
-def _reports(parcel: Parcel, rows: str) -> Sequence[Report]:
+def _reports(parcel: Parcel, plugin: str) -> Sequence[Report]:
     return parcel.reports
 
 
-def _packed(parcel: Parcel, rows: str) -> Any:
+def _packed(parcel: Parcel, plugin: str) -> Packed:
     return parcel.packed()
 
 
-def _ask(parcel: Parcel, args: Sequence[Any], method: Callable[..., Any], rows: str) -> Any:
-    return parcel.ask(_data(rows), method, *args)
+def _champion(parcel: Parcel, key: int, plugin: str) -> dict[str, Any]:
+    return parcel.ask(_data(plugin), Track.dump_champion, key)
 
 
-def _released(parcel: Parcel, rows: str) -> Parcel:
-    parcel.ask(_data(rows), Track.release)
+def _released(parcel: Parcel, plugin: str) -> Parcel:
+    parcel.ask(_data(plugin), Track.release)
     return parcel

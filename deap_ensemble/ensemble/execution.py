@@ -3,29 +3,18 @@
 import time
 from collections.abc import Collection, Mapping
 from functools import partial
-from numbers import Integral
 from typing import Any
 
+from ..checks import count_workers
 from ..engine import threads
 from ..population.sample import Data
+from . import parcels
 from .course import Course
 from .member import Member
 
 _MOST_AHEAD = 256
 _ROUND_SECONDS = 0.25
 _DISTANT_ROUND_SECONDS = 2.0  # meeting costs more when it is between processes
-
-
-def count_workers(n_jobs: Any) -> int:
-    """As joblib counts them, but only one inside another parallel job."""
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
-    import joblib
-
-    backend, _ = joblib.parallel.get_active_backend()
-    return 1 if backend.nesting_level else joblib.effective_n_jobs(n_jobs)
 
 
 class Workers:
@@ -41,9 +30,7 @@ class Workers:
         self.count = count_workers(n_jobs)
         if self._processes is not None and self._processes.count > self.count:
             self.dismiss()
-        if client is None:
-            self._cluster = None
-        elif self._cluster is None or self._cluster.client is not client:
+        if client is not None and self._cluster is None:
             from .cluster import Cluster
 
             self._cluster = Cluster(client, self._data)
@@ -54,6 +41,7 @@ class Workers:
         # the time that workers take to meet.
         wanted = max(generation // 4, self._affordable // 4 if self._distant else 0)
         count, start = max(1, min(most, wanted, self._affordable, _MOST_AHEAD)), time.perf_counter()
+        parcels.refresh(c.track.population for m, c in members.items() if m.path == "python")
         if self._cluster is not None:
             self._cluster.advance([*members.values()], count)
         else:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from deap import algorithms, tools
 
+from ..checks import check_count, count_workers
 from ..engine.graph import set_together
 from ..model.archive import FilePath
 from ..model.model import Model
 from ..model.program import Program
-from ..population.blueprint import Blueprint, check_count
+from ..population.blueprint import Blueprint
 from ..population.kind import CACHE_BYTES
 from ..population.randomness import seeded_globals
 from ..population.sample import Data
@@ -63,11 +64,25 @@ class EnsembleManager:
         self._state = State(
             Data(X, y, sample_weight), int(cache_bytes), entropy, generator(entropy)
         )
-        execution.count_workers(n_jobs)
-        self.n_jobs, self.client = n_jobs, client
+        count_workers(n_jobs)
+        self.n_jobs, self._client = n_jobs, client
         self._workers = execution.Workers(self._state.data)
         self._evolving = self._stopped = False
         self._frozen: tuple[list[Report], Program] | None = None
+
+    @property
+    def client(self) -> Any:
+        """Setting another, or None, fetches the populations from this one's cluster."""
+        return self._client
+
+    @client.setter
+    def client(self, client: Any) -> None:
+        if self._evolving:
+            raise RuntimeError("a callback cannot change the client")
+        if client is not self._client:
+            for course in self._courses:
+                course.come_home()
+            self._client, self._workers = client, execution.Workers(self._state.data)
 
     @property
     def generation(self) -> int:
@@ -137,7 +152,7 @@ class EnsembleManager:
         """
         check_count("count", count, 0)
         blueprint = Blueprint(toolbox, pset, size, cxpb, mutpb, elite, variation)
-        first, workers = len(self._state.blueprints), execution.count_workers(self.n_jobs)
+        first, workers = len(self._state.blueprints), count_workers(self.n_jobs)
         leaving = self.client is not None
         courses = starting.start(self._state, blueprint, count, sample, workers, leaving)
         added = {Member(first + k, first, course): course for k, course in enumerate(courses)}
@@ -170,10 +185,10 @@ class EnsembleManager:
         self.logbook.header = [*_FIELDS, *getattr(stats, "fields", ())]
         last, self._evolving, self._stopped = self.generation + ngen, True, False
         try:
-            self._run_callbacks()
-            if not self.logbook:
-                self._record(self._courses, stats, halloffame)
+            if not self.logbook or self.logbook[-1]["gen"] != self.generation:
+                self._record([c for c in self._courses if not c.frozen], stats, halloffame)
                 self._print(verbose)
+            self._run_callbacks()
             with progress.bar(ngen, verbose) as bar:
                 while self.generation < last and not self._stopped:
                     if all(member.frozen for member in self.members):
@@ -217,8 +232,7 @@ class EnsembleManager:
         self._take_edits()
         reports = [course.report for course in self._courses]
         if self._frozen is None or list(map(id, self._frozen[0])) != list(map(id, reports)):
-            programs = [each.ask("program", each.report.champion) for each in self._courses]
-            self._frozen = reports, Program.join(programs)
+            self._frozen = reports, Program.join([course.program() for course in self._courses])
         data = self._state.data
         return Model(self._frozen[1], self._shares(), len(data.columns), data.feature_names)
 
@@ -237,7 +251,7 @@ class EnsembleManager:
         checkpoint.restore(path, self._state)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"client": None}
+        return vars(self) | {"_client": None, "_evolving": False}
 
     @property
     def _courses(self) -> Collection[Course]:

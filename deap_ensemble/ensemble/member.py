@@ -74,7 +74,7 @@ class Member:
     @property
     def best(self) -> Any:
         """The champion: the fittest individual that is finite on all training rows."""
-        return self._course.ask("best", self._course.report.champion)
+        return self._course.best()
 
     @property
     def population(self) -> list[Any]:
@@ -99,6 +99,6 @@ class Member:
         self._course.freeze(report)
 
     def __repr__(self) -> str:
-        state = " (pruned)" if self._course.track is None else " (frozen)" * self.frozen
+        state = " (pruned)" if self._course.discarded else " (frozen)" * self.frozen
         figures = f"weight {self.weight:g}, error {self.error:.4g}"
         return f"<{self.kind} member {self.index}{state}: {figures}>"

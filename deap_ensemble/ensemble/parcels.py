@@ -2,7 +2,7 @@
 
 import pickle
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -26,6 +26,12 @@ def _unpickled(blueprint: bytes) -> tuple[Blueprint, Any]:
         if pickled == blueprint:  # the worker is a thread of the manager's process
             return original, example
     return pickle.loads(blueprint)[:2]
+
+
+def refresh(populations: Iterable[Population]) -> None:
+    """Pickle their toolboxes anew when next asked: what the user's functions read may change."""
+    for population in populations:
+        _SENT.pop(population.blueprint, None)
 
 
 class Recipe(NamedTuple):

@@ -7,7 +7,7 @@ from .. import kinds
 from ..engine import threads
 from ..population.blueprint import Blueprint
 from ..population.population import Population
-from . import memory, sampling
+from . import capacity, sampling
 from .course import Course
 from .state import State, member_seed
 from .track import Track
@@ -24,11 +24,10 @@ def start(
 
     def require(each: int) -> None:
         needed = state.data.columns.nbytes + used + each * (1 if leaving else count)
-        memory.require(needed, count, blueprint.size, len(state.data.y))
+        capacity.require(needed, count, blueprint.size, len(state.data.y))
 
     require(blueprint.size * _INDIVIDUAL_BYTES)
-    # A cache changes no result, so caches shrink rather than have a run refused.
-    share = memory.limit() // (4 * (1 if leaving else len(staying) + count or 1))
+    cache_bytes = capacity.cache_share(state.cache_bytes, 1 if leaving else len(staying) + count)
     tasks: list[partial] = []
     for index in range(len(state.blueprints), len(state.blueprints) + count):
         rows = sampling.draw(state.data, sample, state.seed, index)
@@ -36,7 +35,7 @@ def start(
         individuals, example = kinds.first_individuals(blueprint, rows, seed)
         if not tasks:
             require(kinds.footprint(blueprint, rows, example))
-        population = kinds.build(blueprint, rows, min(state.cache_bytes, share), seed, example)
+        population = kinds.build(blueprint, rows, cache_bytes, seed, example)
         tasks.append(partial(_begin, population, individuals, leaving))
         if population.reasons:
             n_threads = 1  # the user's functions stay in the user's thread

@@ -31,7 +31,7 @@ class Packed(NamedTuple):
 
 
 class Track(NamedTuple):
-    """No method changes it. Those that a course asks return the next track, and an answer."""
+    """No method changes it, so an interrupted one loses nothing."""
 
     population: Population
     start: Generation  # any age from this one's to the latest can be reached again
@@ -60,14 +60,17 @@ class Track(NamedTuple):
     def at_home(self) -> "Track":
         return self
 
-    def rewind(self, age: int) -> tuple["Track", None]:
+    def with_champion(self, key: int) -> "Track":
+        return self
+
+    def rewind(self, age: int) -> "Track":
         generation = self.latest if age == self.latest.age else self.start
         while generation.age < age:
             generation = self.population.step(generation)
-        return self._replace(start=generation, latest=generation), None
+        return self._replace(start=generation, latest=generation)
 
-    def individuals(self) -> tuple["Track", list[Any]]:
-        return self, self.latest.held.cohort.individuals(self.population.kind)
+    def individuals(self) -> list[Any]:
+        return self.latest.held.cohort.individuals(self.population.kind)
 
     def replace(self, individuals: Sequence[Any]) -> tuple["Track", Report | None]:
         """The report is None if they are the individuals that it had."""
@@ -76,22 +79,21 @@ class Track(NamedTuple):
         unchanged = generation.held.roots is self.latest.held.roots
         return track, None if unchanged else track._report(generation)
 
-    def best(self, key: int) -> tuple["Track", Any]:
-        return self, self.champions[key].cohort.individuals(self.population.kind)[0]
+    def best(self, key: int) -> Any:
+        return self.champions[key].cohort.individuals(self.population.kind)[0]
 
-    def program(self, key: int) -> tuple["Track", Program]:
-        return self, self.population.kind.program(self.champions[key].roots.ids)
+    def program(self, key: int) -> Program:
+        return self.population.kind.program(self.champions[key].roots.ids)
 
-    def release(self) -> tuple["Track", None]:
+    def release(self) -> None:
         self.population.kind.release()
-        return self, None
 
-    def dump(self, keys: Sequence[int]) -> tuple["Track", dict[str, Any]]:
+    def dump(self, keys: Sequence[int]) -> dict[str, Any]:
         champions = [self.latest.champion.held, *(self.champions[key] for key in keys)]
         cohorts = [held.cohort for held in (self.latest.held, *champions)]
         graph, memory = self.population.kind.graph, self.latest.memory
         extras = {"age": self.latest.age, "memory": memory and records.dump(graph, [memory.cohort])}
-        return self, records.dump(graph, cohorts) | extras
+        return records.dump(graph, cohorts) | extras
 
     @classmethod
     def load(cls, population: Population, record: dict[str, Any]) -> tuple["Track", list[Report]]:
@@ -104,7 +106,7 @@ class Track(NamedTuple):
 
     def pack(self) -> Packed:
         keys, champion = list(self.champions), self.latest.champion
-        return Packed(self.dump(keys)[1], keys, champion.semantics, champion.error)
+        return Packed(self.dump(keys), keys, champion.semantics, champion.error)
 
     @classmethod
     def unpack(cls, population: Population, packed: Packed) -> "Track":
@@ -124,7 +126,7 @@ class Track(NamedTuple):
     def dump_champion(self, key: int) -> dict[str, Any]:
         return records.dump(self.population.kind.graph, [self.champions[key].cohort])
 
-    def with_champion(self, key: int, record: dict[str, Any]) -> "Track":
+    def load_champion(self, key: int, record: dict[str, Any]) -> "Track":
         self.population.kind.graph.tidy()
         (cohort,) = records.load(self.population.kind.graph, record)
         return self._replace(champions=self.champions | {key: self.population.hold(cohort, True)})

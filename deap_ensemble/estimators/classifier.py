@@ -5,42 +5,19 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
 
 from .. import m3gp
 from ..ensemble import validation
 from ..ensemble.manager import EnsembleManager
 from ..model.combining import calibrate
 from ..population.primitives import primitive_set
-from .base import EnsembleEstimator, Estimator, importances, semantic_toolbox
+from .base import Classifier, encode_classes
+from .ensemble import EnsembleEstimator, semantic_toolbox
+from .importances import importances
 from .rows import row_weights, scaling
 
-MOST_CLASSES = 200
-
-
-def encode_classes(y: np.ndarray, weights: Any = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """The classes, and each row's number among them."""
-    check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
-    if len(np.unique(labels[np.broadcast_to(weights, len(y)) > 0])) < 2:
-        raise ValueError("y has only one class that counts; a classifier needs at least two")
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES}")
-    return classes, labels
-
-
-class Classifier(ClassifierMixin, Estimator):
-    classes_: np.ndarray
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        X = self._checked(X)
-        return self._on_all_cores(self.model_.predict_proba, X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        X = self._checked(X)
-        return self._on_all_cores(self.model_.label, X, self.classes_)
+_CALIBRATION_ROWS = 20_000
 
 
 class GPEnsembleClassifier(Classifier, EnsembleEstimator):
@@ -128,7 +105,8 @@ def _calibration(manager: EnsembleManager) -> tuple[float, tuple[float, ...]]:
         rows = validation.left_out(manager, member)[0]
         total[rows] += member.weight * member.semantics[rows]
         shares[rows] += member.weight
-    rows = np.flatnonzero(shares)[:20_000]
+    if len(rows := np.flatnonzero(shares)) > _CALIBRATION_ROWS:
+        rows = np.random.default_rng(0).choice(rows, _CALIBRATION_ROWS, replace=False)
     blend, truth = total[rows] / shares[rows, None], manager.y[rows] > 0
 
     totals, counts = (manager.y.T * manager.sample_weight).sum(axis=1), manager.y.sum(axis=0)

@@ -9,14 +9,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from .. import paper
+from ..checks import check_count
 from ..engine.graph import Graph
 from ..ensemble.manager import EnsembleManager
 from ..model import inputs
 from ..model.program import Program
-from ..population.blueprint import check_count
 from ..population.language import Language
 from ..population.randomness import seeded_globals
-from .classifier import Classifier, encode_classes
+from .base import Classifier, encode_classes
 
 _MOST_M2GP_DIMENSIONS = 50
 

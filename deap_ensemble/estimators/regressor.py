@@ -11,10 +11,12 @@ from ..ensemble.manager import EnsembleManager
 from ..model import inputs
 from ..model.model import Formula
 from ..population.primitives import primitive_set
-from .base import Deadline, EnsembleEstimator, importances, semantic_toolbox
+from .deadline import Deadline
+from .ensemble import EnsembleEstimator, semantic_toolbox
+from .importances import importances
 from .rows import row_weights, scaling
 
-_FORMULA_NODES = 21
+_FORMULA_NODES = 21  # scaling adds four
 _FORMULA_ROWS = 2000
 
 

@@ -40,7 +40,7 @@ class Ancestry:
         self.symbol = {name: len(language.symbols) + k for k, name in enumerate(_OPERATIONS)}
         self.bound: Any = None  # a weak reference to the kind that evaluates it, if one does
         self._pool: Roots | None = None
-        self._parcel: Any = None
+        self._lineage: Any = None
 
     @property
     def kind(self) -> Any:
@@ -116,20 +116,20 @@ class Ancestry:
             genes[~lists] = self.whole(genes[~lists].repeat(self.n_classes))
         return genes
 
-    def parcel(self, node: int) -> "_Parcel":
+    def lineage(self, node: int) -> "_Lineage":
         """What pickled individuals carry. A pickler keeps it alive, and so writes it only once."""
-        parcel = self._parcel and self._parcel()
-        if parcel is None or parcel.table is not self.graph.table or node not in parcel.rows:
+        lineage = self._lineage and self._lineage()
+        if lineage is None or lineage.table is not self.graph.table or node not in lineage.rows:
             living = [roots.ids for roots in self.graph.roots if roots is not self._pool]
-            parcel = _Parcel(self, np.concatenate(living))
-            self._parcel = weakref.ref(parcel)
-        return parcel
+            lineage = _Lineage(self, np.concatenate(living))
+            self._lineage = weakref.ref(lineage)
+        return lineage
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"bound": None, "_parcel": None}
+        return vars(self) | {"bound": None, "_lineage": None}
 
 
-class _Parcel:
+class _Lineage:
     """The living and their ancestors, without training rows; unpickled, it is an `Ancestry`."""
 
     def __init__(self, ancestry: Ancestry, living: np.ndarray) -> None:
@@ -208,8 +208,8 @@ class Individual:
 
     def __reduce__(self) -> tuple:
         node = int(self.root.ids[0])
-        parcel = self.ancestry.parcel(node)
-        return Individual, (parcel, parcel.rows[node]), vars(self)
+        lineage = self.ancestry.lineage(node)
+        return Individual, (lineage, lineage.rows[node]), vars(self)
 
     def __repr__(self) -> str:
         count = len(self.ancestry.graph.extract(self.root.ids)[0].symbols)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..checks import check_count, check_probability
 from ..engine import fitting, search
 from ..engine.nodes import NONE
 from ..engine.operations import CODES
 from ..engine.rng import integers
 from ..engine.tape import aligned, as_columns
 from ..engine.trees import Growth
-from ..population.blueprint import check_count, check_probability
 from ..stgp.tuning import standardise_leaves
 from .losses import LogLoss, Squares
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.operations import FORMULAS, NUMPY_NAMES, arity, interpret
+from ..engine.operations import FORMULAS, NUMPY_NAMES, Operation, arity, interpret
 from ..engine.symbols import EMIT
 from . import combining
 from .program import Program
@@ -130,6 +130,8 @@ def expression(model: Any) -> Any:
 
 
 def _sympy_vocabulary(sympy: Any) -> dict[str, Any]:
+    from sympy.utilities.lambdify import implemented_function
+
     def extreme(function: Any) -> Callable[..., Any]:
         return partial(function, evaluate=False)  # comparing large expressions is very slow
 
@@ -142,12 +144,10 @@ def _sympy_vocabulary(sympy: Any) -> dict[str, Any]:
         "equal": lambda a, b: sympy.Eq(a - b, 0) if (a - b).free_symbols else bool((a - b).is_zero),
         "where": lambda condition, a, b: sympy.Piecewise((a, condition), (b, True)),
         "isnan": lambda _: False,
-        # Trees use these on booleans.
-        "int64": lambda a: a,
-        "bitwise_and": lambda a, b: a * b,
-        "bitwise_or": lambda a, b: a + b - a * b,
-        "bitwise_xor": lambda a, b: a + b - 2 * a * b,
+        "int64": lambda a: a,  # only the bitwise operations use it, and they truncate
     }
+    for name in ("bitwise_and", "bitwise_or", "bitwise_xor"):  # SymPy has none
+        own[name] = implemented_function(name, Operation(name))
     return {name: own.get(name) or getattr(sympy, plain) for name, plain in NUMPY_NAMES.items()}
 
 

@@ -20,7 +20,8 @@ def numbers(values: Any, name: str, first_row: int = 0) -> np.ndarray:
     except ValueError:
         raise ValueError(f"the rows of {name} have different lengths") from None
     if array.dtype.kind in "OUS":
-        for position, cell in np.ndenumerate(array):
+        has_text = any(issubclass(kind, str | bytes) for kind in set(map(type, array.flat)))
+        for position, cell in np.ndenumerate(array) if has_text else ():
             if isinstance(cell, str | bytes):
                 raise ValueError(
                     f"{name} has text, {str(cell)!r}, {_at(position, first_row)}; encode it first"

@@ -1,27 +1,17 @@
 """A toolbox and its settings, checked."""
 
 import copy
-from numbers import Integral, Real
 from typing import Any
 
 from deap import algorithms
 
+from ..checks import check_count, check_probability
 from . import variation
 from .language import Language
 from .operators import describe
 
 _SCHEMES = {"varOr": variation.var_or, "varAnd": variation.var_and}
 _ROLES = ("population", "select", "mate", "mutate", "tune", "polish", "evaluate", "rule")
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-
-
-def check_probability(name: str, value: Any) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise ValueError(f"{name} must be between 0 and 1, not {value!r}")
 
 
 class Blueprint:

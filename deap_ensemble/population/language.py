@@ -60,6 +60,7 @@ class Language:
         with randomness.seeded_globals(0):  # probing runs the user's code
             self._add_all()
         self.returns = np.array(self._returns)
+        self._sizes = [len(each.mapping) for each in self.psets]
 
     def _add_all(self) -> None:
         functions = []
@@ -281,6 +282,11 @@ class Language:
         return np.array([node is None for node in self.nodes])
 
     def __reduce__(self) -> tuple:
+        if self._sizes != [len(each.mapping) for each in self.psets]:
+            raise ValueError(
+                "a primitive set has been added to since a population began with it, so that "
+                "population cannot be copied or sent to workers; make a new set instead"
+            )
         return Language, (self.psets,)
 
 

@@ -1,22 +1,23 @@
 """The paper's experiment; see docs/study.md."""
 
-import hashlib
-import inspect
 import pickle
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 from tqdm import tqdm
 
 from .. import paper
+from ..checks import check_count
 from ..ensemble import progress
 from ..ensemble.manager import Callback
 from ..model import archive, inputs
 from ..population import pickling
-from ..population.blueprint import check_count
 from . import report
 from .trials import Outcome, Trial
 
@@ -45,7 +46,7 @@ def run(
     Parameters
     ----------
     data : dict
-        `(X, y)` by name.
+        `(X, y)` by name. NaN in `X` becomes its column's mean over each run's training rows.
     folder : path
         Where to write. Runs that it already has, of the same data and settings, are not repeated.
     runs, generations, max_height : int
@@ -55,7 +56,8 @@ def run(
     defaults : bool
         Also compare `GPEnsembleRegressor()`.
     criteria : dict, optional
-        Your own pruning callbacks by name. Each run gets a fresh copy.
+        Your own pruning callbacks by name. Each run gets a fresh copy. These runs are always
+        repeated, since your code may have changed.
     n_jobs : int
         How many runs at once; -1 for all cores.
     client : dask.distributed.Client, optional
@@ -65,35 +67,47 @@ def run(
     check_count("generations", generations, 1)
     if not data:
         raise ValueError("the study needs at least one data set")
-    jobs, store = _jobs(kinds, defaults, criteria or {}), Path(folder) / "runs"
-    files: list[tuple[str, Path]] = []
-    pending: dict[Path, Any] = {}
+    if client is not None:
+        from ..ensemble import cluster
+
+        cluster.check(client)
+    jobs = _jobs((generations, max_height), kinds, defaults, criteria or {})
+    store, release = Path(folder) / "runs", version("deap_ensemble")
+    tasks: dict[tuple[str, int, int], Any] = {}
+    files: dict[tuple[str, int, int], Path] = {}
     for name, (X, y) in data.items():
         rows = _checked(name, X, y)
         digest = joblib.hash(rows)
-        for seed in range(runs):
-            settings = seed, generations, max_height
-            for identity, job in jobs.items():
-                key = hashlib.sha256(repr((digest, settings, identity)).encode()).hexdigest()
-                files.append((name, path := store / key[:24]))
-                if not path.exists():
-                    pending[path] = joblib.delayed(_work)(path, job, *rows, *settings)
+        for seed, (k, (identity, job)) in product(range(runs), enumerate(jobs)):
+            key = name, seed, k
+            tasks[key] = joblib.delayed(_work)(key, job, *rows, seed, generations, max_height)
+            if identity:
+                files[key] = store / joblib.hash(repr((release, digest, seed, identity)))
     store.mkdir(parents=True, exist_ok=True)
-    total = len({path for _, path in files})
-    with tqdm(total=total, initial=total - len(pending), unit="run", smoothing=0) as bar:
-        for path, outcomes in _results([*pending.values()], n_jobs, client):
-            archive.write(path, "study run", _VERSION, {"outcomes": outcomes})
+    done = {key: _read(path) for key, path in files.items() if path.exists()}
+    pending = [task for key, task in tasks.items() if key not in done]
+    with tqdm(total=len(tasks), initial=len(done), unit="run", smoothing=0) as bar:
+        for key, outcomes in _results(pending, n_jobs, client):
+            if key in files:
+                archive.write(files[key], "study run", _VERSION, {"outcomes": outcomes})
+            done[key] = outcomes
             bar.update()
     results: report.Results = {name: {} for name in data}
-    for name, path in files:
-        for method, outcome in archive.read(path, "study run", _VERSION)["outcomes"].items():
-            results[name].setdefault(method, []).append(Outcome(*outcome))
+    for key in tasks:
+        for method, outcome in done[key].items():
+            results[key[0]].setdefault(method, []).append(outcome)
     return report.write(results, Path(folder))
+
+
+def _read(path: Path) -> dict[str, Outcome]:
+    saved = archive.read(path, "study run", _VERSION)["outcomes"]
+    return {method: Outcome(*figures) for method, figures in saved.items()}
 
 
 def _checked(name: str, X: Any, y: Any) -> tuple[Any, Any]:
     try:
-        X = inputs.features(X)
+        missing = np.isnan(X) if np.asarray(X).dtype.kind == "f" else False
+        X = np.where(missing, np.nan, inputs.features(np.where(missing, 0, X)))
         if len(X) < _FEWEST_ROWS:
             raise ValueError(f"the study needs at least {_FEWEST_ROWS} rows, not {len(X)}")
         return X.copy(order="C"), inputs.per_row(y, "y", len(X)).copy()
@@ -101,25 +115,21 @@ def _checked(name: str, X: Any, y: Any) -> tuple[Any, Any]:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _jobs(kinds: bool, defaults: bool, criteria: Mapping[str, Callback]) -> dict[Any, bytes]:
-    """Pickled, under keys that change when the job does."""
-    jobs: dict[Any, Job] = {("published", kinds): partial(Trial.published, with_kinds=kinds)}
+def _jobs(
+    settings: tuple, kinds: bool, defaults: bool, criteria: Mapping[str, Callback]
+) -> list[tuple[Any, bytes]]:
+    """Each is pickled, beside what its results depend on: None if that is the user's code."""
+    published = partial(Trial.published, with_kinds=kinds)
+    jobs: list[tuple[Any, Job]] = [((*settings, kinds), published)]
     if defaults:
-        jobs["defaults"] = Trial.defaults
+        jobs.append(("defaults", Trial.defaults))
     for name, criterion in criteria.items():
         if name in (*paper.METHODS, "stgp-only", "gsgp-only", "defaults"):
             raise ValueError(f"{name!r} is one of the study's own methods; choose another name")
         if not callable(criterion) or isinstance(criterion, type):
             raise TypeError(f"a criterion is a function or an instance, not {criterion!r}")
-        job = partial(Trial.own, name=name, criterion=criterion)
-        jobs[name, pickling.dumps(criterion), _source(criterion)] = job
-    return {identity: pickling.dumps(job) for identity, job in jobs.items()}
-
-
-def _source(criterion: Callback) -> str:
-    """A pickle has the code of a script's function, but only the name of a module's."""
-    module = inspect.getmodule(getattr(criterion, "similar", criterion))
-    return "" if module is None or module.__name__ == "__main__" else inspect.getsource(module)
+        jobs.append((None, partial(Trial.own, name=name, criterion=criterion)))
+    return [(identity, pickling.dumps(job)) for identity, job in jobs]
 
 
 def _results(tasks: list[Any], n_jobs: int | None, client: Any) -> Iterator[Any]:
@@ -129,6 +139,6 @@ def _results(tasks: list[Any], n_jobs: int | None, client: Any) -> Iterator[Any]
         yield from joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")(tasks)
 
 
-def _work(path: Path, job: bytes, *trial: Any) -> tuple[Path, dict[str, Outcome]]:
+def _work(key: Any, job: bytes, *trial: Any) -> tuple[Any, dict[str, Outcome]]:
     with progress.hidden():
-        return path, pickle.loads(job)(Trial(*trial))
+        return key, pickle.loads(job)(Trial(*trial))

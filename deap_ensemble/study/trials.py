@@ -28,6 +28,9 @@ class Trial:
     ) -> None:
         order = np.random.default_rng(seed).permutation(len(y))
         train, test = np.split(order, [int(0.7 * len(y))])
+        known = ~np.isnan(X[train])
+        means = np.where(known, X[train], 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+        X = np.where(np.isnan(X), means, X)
         self.train, self.test = (X[train], y[train]), (X[test], y[test])
         self.seed, self.generations, self.max_height = seed, generations, max_height
 
@@ -70,7 +73,9 @@ class Trial:
         return {"defaults": self._outcome(prediction, regressor.manager_.logbook)}
 
     def _manager(self) -> EnsembleManager:
-        return paper.manager(*self.train, "standard", self.seed, max_height=self.max_height)
+        return paper.manager(
+            *self.train, "standard", self.seed, _EACH_KIND, _EACH_KIND, self.max_height
+        )
 
     def _run(self, manager: EnsembleManager, replays: list[Replay]) -> list[tuple[Any, int]]:
         """For the first ten members, then the last: their test outputs, and their evaluations."""

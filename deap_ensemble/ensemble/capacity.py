@@ -13,6 +13,11 @@ def limit() -> int:
     return min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
 
 
+def cache_share(wanted: int, n_populations: int) -> int:
+    """A cache changes no result, so caches shrink rather than have a run refused."""
+    return min(wanted, limit() // (4 * max(n_populations, 1)))
+
+
 def require(needed: int, count: int, size: int, n_rows: int) -> None:
     if needed > limit():
         raise MemoryError(

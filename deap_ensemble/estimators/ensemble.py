@@ -1,0 +1,134 @@
+"""Fitting an ensemble, whatever it predicts."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from numbers import Real
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from .. import callbacks, gsgp, pruning
+from ..checks import check_count
+from ..ensemble.manager import EnsembleManager
+from ..model.model import Model
+from . import rows
+from .base import Estimator
+from .deadline import Deadline
+
+
+class EnsembleEstimator(Estimator):
+    """The parameters and the run that the default regressor and classifier share."""
+
+    def __init__(
+        self,
+        toolboxes: Any = None,
+        *,
+        n_members: int = 8,
+        max_generations: int = 100,
+        pruning: Any = "auto",
+        max_time: float | None = None,
+        max_samples: int | None = 100_000,
+        n_jobs: int | None = None,
+        client: Any = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.toolboxes = toolboxes
+        self.n_members = n_members
+        self.max_generations = max_generations
+        self.pruning = pruning
+        self.max_time = max_time
+        self.max_samples = max_samples
+        self.n_jobs = n_jobs
+        self.client = client
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def _default_toolboxes(self, n_features: int) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def _begin(self) -> None:
+        if self.max_samples is not None:
+            check_count("max_samples", self.max_samples, 2)
+        check_count("n_members", self.n_members, 1)
+        check_count("max_generations", self.max_generations, 1)
+        if self.max_time is not None and not (
+            isinstance(self.max_time, Real) and self.max_time > 0
+        ):
+            raise ValueError(f"max_time must be a positive number or None, not {self.max_time!r}")
+        if not (self.pruning is None or self.pruning == "auto" or callable(self.pruning)):
+            raise ValueError(f"pruning must be 'auto', None or a callback, not {self.pruning!r}")
+        if not self._resuming():
+            self._deadline, self._run_seed = Deadline(), self._seed()
+        self._deadline.start(self.max_time)
+
+    def _validated(self, X: Any, y: Any, **checks: Any) -> tuple[np.ndarray, np.ndarray]:
+        reset, kept = not self._resuming(), (np.float64, np.float32)
+        return validate_data(self, X, y, reset=reset, ensure_min_samples=2, dtype=kept, **checks)
+
+    def _drawn(
+        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, labels: Any = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        which, weights = rows.draw(weights, labels, self.max_samples, self._run_seed)
+        if len(which) < len(y):
+            X, y = X[which], y[which]
+        return X.astype(float, copy=False), y, weights
+
+    def _resuming(self) -> bool:
+        return self.warm_start and hasattr(self, "manager_")
+
+    def _evolve(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Model:
+        """Run the manager on standardised rows."""
+        fingerprint = joblib.hash((X, y, weights))
+        if not self._resuming():
+            self.manager_ = self._new_manager(X, y, weights)
+            self._fingerprint = fingerprint
+        elif fingerprint != self._fingerprint:
+            raise ValueError("warm_start goes on with the same rows; these are different")
+        self.manager_.n_jobs, self.manager_.client = self.n_jobs, self.client
+        self.manager_.evolve(max(self.max_generations - self.manager_.generation, 0))
+        if self.warm_start:  # the next fit may come after the cluster has gone
+            self.manager_.client = None
+        self.n_generations_ = self.manager_.generation
+        return self.manager_.model
+
+    def _new_manager(self, X: Any, y: Any, weights: Any) -> EnsembleManager:
+        manager = EnsembleManager(
+            X,
+            y,
+            self._run_seed,
+            sample_weight=weights,
+            n_jobs=self.n_jobs,
+            client=self.client,
+            cache_bytes=2**24,
+        )
+        toolboxes = self._default_toolboxes if self.toolboxes is None else self.toolboxes
+        toolboxes = toolboxes(X.shape[1]) if callable(toolboxes) else toolboxes
+        if not isinstance(toolboxes, list | tuple):
+            toolboxes = [toolboxes]
+        # Each row is left out by one member of each group.
+        shared: dict[str, Any] = {
+            "count": self.n_members,
+            "sample": 1 - 1 / min(max(self.n_members, 5), len(X)),
+        }
+        for entry in toolboxes:
+            own = dict(entry) if isinstance(entry, Mapping) else {"toolbox": entry}
+            manager.add(**shared | own)
+        if self.pruning == "auto":
+            manager.register(pruning.Auto())
+        else:
+            if not isinstance(self.pruning, pruning.Auto):
+                manager.register(callbacks.EarlyStopping(patience=25))
+            if self.pruning is not None:
+                manager.register(deepcopy(self.pruning))
+        manager.register(self._deadline)
+        return manager
+
+
+def semantic_toolbox(pset: Any) -> dict[str, Any]:
+    """A fitted step always helps, so one individual is enough."""
+    toolbox = gsgp.toolbox(pset)
+    toolbox.register("mutate", gsgp.mutFitted, terms=16)
+    return {"toolbox": toolbox, "size": 1, "elite": 0, "cxpb": 0.0, "mutpb": 1.0}
