@@ -181,7 +181,7 @@ def _write_steps(
     length: int,
 ) -> int:
     symbol = recipes.symbols[node.symbol]
-    inputs, count = max(symbol.arity, symbol.column >= 0), symbol.stop - symbol.first
+    inputs, count = symbol.arity + (symbol.column >= 0), symbol.stop - symbol.first
     for k in range(count):
         step, instruction = recipes.steps[symbol.first + k], tape[length + k]
         operands[inputs + k] = out if k == count - 1 else _take(spare)
