@@ -82,7 +82,7 @@ PSETS = {
         (halved_until_small, 1),
         (math.hypot, 2),
         (lambda a, b: a % b, 2),
-        (lambda *five: sorted(five)[2], 5),
+        (lambda *five: max(five[1:]) - five[0], 5),
         (protectedDiv, 2),
     ),
 }
