@@ -6,12 +6,13 @@ Times are wall-clock, so nothing else may be running.
 import multiprocessing
 import os
 import random
-import resource
+import re
 import sys
 import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import common
 import numpy as np
@@ -43,11 +44,12 @@ def apart(function, *args):
 
 
 def peak_gb():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    """From Linux itself: `ru_maxrss` starts at the parent process's."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
 
 
-def friedman(rows, features=10, classes=False):
-    X, y = make_friedman1(rows, features, noise=1, random_state=0)
+def friedman(rows, features=10, classes=False, noise=1):
+    X, y = make_friedman1(rows, features, noise=noise, random_state=0)
     return X, np.digitize(y, [12, 17]) if classes else y
 
 
@@ -146,24 +148,23 @@ def million():
 
 
 def _cost(estimator, rows, features, n_members, max_generations):
-    data = friedman(rows, features, estimator is GPEnsembleClassifier)
+    """Without noise, so that the run does not stop early."""
+    data = friedman(rows, features, estimator is GPEnsembleClassifier, noise=0)
     fit(estimator, (data[0][:300], data[1][:300]), max_generations=2)
-    before, settings = peak_gb(), {"n_members": n_members, "max_generations": max_generations}
-    return seconds(fit, estimator, data, **settings), 1000 * (peak_gb() - before)
+    before, model = peak_gb(), estimator(n_members=n_members, max_generations=max_generations)
+    taken = seconds(model.set_params(random_state=0).fit, *data)
+    return taken, peak_gb() - before, model.n_generations_
 
 
 def tenfold():
-    base = {"rows": 5000, "features": 20, "n_members": 4, "max_generations": 20}
-    common.header("Estimator", "Ten times the", "Time", "Memory")
+    base = {"rows": 5000, "features": 20, "n_members": 3, "max_generations": 30}
+    common.header("Estimator", "Ten times the", "Time", "Memory", "Generations run")
     for estimator in (GPEnsembleRegressor, GPEnsembleClassifier):
         small = apart(_cost, estimator, *base.values())
         for name in base:
             large = apart(_cost, estimator, *(base | {name: 10 * base[name]}).values())
-            common.row(
-                estimator.__name__,
-                name,
-                *(f"{b / a:.1f}x" for a, b in zip(small, large, strict=True)),
-            )
+            ratios = (f"{large[k] / small[k]:.1f}x" for k in range(2))
+            common.row(estimator.__name__, name, *ratios, f"{small[2]} and {large[2]}")
 
 
 def _long_run():
