@@ -9,7 +9,7 @@ from helpers import hand_built, mixed, tutorial_pset, typed_pset
 
 import deap_ensemble
 from deap_ensemble import EnsembleManager, GPEnsembleRegressor, gsgp, primitive_set
-from deap_ensemble.model import archive
+from deap_ensemble.model import archive, export
 
 NAMES = ["lambda", "N", "add", "a b", "temp_%", 'x"""\n\\']
 
@@ -128,3 +128,9 @@ def test_bad_files_are_refused(model, data, tmp_path):
     mixed(data).save(path)
     with pytest.raises(ValueError, match="checkpoint, not a model"):
         deap_ensemble.load(path)
+
+
+def test_a_printed_formula_keeps_odd_names_apart():
+    names = sympy.symbols("a-b größe 2 [town=Oslo]")
+    assert export.text(names[0] * names[1]) == "`a-b`*größe"
+    assert export.text(names[2] - names[3]) == "-[town=Oslo] + `2`"

@@ -155,6 +155,10 @@ def text(formula: Any) -> str:
     """An expression with its numbers rounded to four digits, for reading."""
     import sympy
 
+    changes = {x: sympy.Float(x, 4) for x in formula.atoms(sympy.Float)}
+    for symbol in formula.free_symbols:  # or a name such as a-b would read as arithmetic
+        if not re.fullmatch(r"[^\W\d]\w*|\[[^][]*]", symbol.name):
+            changes[symbol] = sympy.Symbol(f"`{symbol.name}`")
     with sympy.evaluate(False):
-        rounded = formula.xreplace({x: sympy.Float(x, 4) for x in formula.atoms(sympy.Float)})
+        rounded = formula.xreplace(changes)
     return sympy.sstr(rounded, full_prec=False)
