@@ -1,4 +1,4 @@
-"""The cost of pruning, the memory of a full published run, and the time to a first generation.
+"""The cost of pruning and of the study, a published run's memory, and a first generation's time.
 
 python benchmarks/overheads.py
 """
@@ -13,6 +13,7 @@ import time
 import common
 
 from deap_ensemble import datasets, paper, pruning
+from deap_ensemble.study.trials import Trial
 
 FIRST = """
 from deap_ensemble import datasets, paper
@@ -32,6 +33,12 @@ def pruning_share(rule, X, y):
     seconds, _ = common.timed(manager.evolve, 1000)
     assert len(manager.members) == 20
     return f"{100 * sum(spent) / seconds:.1f}% of {seconds:.1f} ms"
+
+
+def replay_cost(name):
+    trial = Trial(*datasets.load(name), 0, 1000, None)
+    alone, _ = common.timed(lambda: paper.manager(*trial.train, "standard").evolve(1000))
+    return f"{common.timed(trial.published, with_kinds=False)[0] / alone:.2f}x"
 
 
 def first_generation(cache):
@@ -55,3 +62,5 @@ if __name__ == "__main__":
     seconds, _ = common.timed(paper.manager(X, y, "standard").evolve, 1000)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     common.row("20 populations, no height limit", f"{seconds:.0f} s, {peak:.2f} GB")
+    for name in ("slump", "concrete"):
+        common.row(f"The study's seven methods over Standard alone, {name}", replay_cost(name))

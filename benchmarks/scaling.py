@@ -53,10 +53,10 @@ def friedman(rows, features=10, classes=False, noise=1):
     return X, np.digitize(y, [12, 17]) if classes else y
 
 
-def published(data, ngen, each=10, **where):
+def published(data, ngen, each=10, height=17, **where):
     manager = EnsembleManager(*data, 0, **where)
     pset = paper.primitive_set(data[0].shape[1])
-    manager.add(paper.stgp_toolbox(pset, 17), count=each)
+    manager.add(paper.stgp_toolbox(pset, height), count=each)
     manager.add(paper.gsgp_toolbox(pset), count=each)
     manager.register(pruning.Entropy(0.05))
     manager.evolve(ngen)
@@ -83,9 +83,10 @@ def cores():
 
     concrete, large, classes = datasets.load("concrete"), friedman(20_000), friedman(5000, 10, True)
     cases = {
-        "Published settings, concrete": partial(published, concrete, 300),
-        "Published settings, 20,000 rows": partial(published, large, 40),
-        "Own select (processes), concrete": partial(own_select, concrete, 400),
+        "Published, concrete, 1,000 generations": partial(published, concrete, 1000, height=None),
+        "The same with height 17": partial(published, concrete, 1000),
+        "Height 17, 20,000 rows, 40 generations": partial(published, large, 40),
+        "Own select (processes), concrete, 1,000 generations": partial(own_select, concrete, 1000),
         "Regressor, concrete": partial(fit, GPEnsembleRegressor, concrete),
         "Regressor, 20,000 rows": partial(fit, GPEnsembleRegressor, large, max_generations=40),
         "Classifier, 5,000 rows": partial(fit, GPEnsembleClassifier, classes, max_generations=40),
@@ -93,14 +94,16 @@ def cores():
         "eM3GP, 5,000 rows": partial(fit, EM3GPClassifier, classes, generations=25),
     }
     common.header("Run", "One worker, s", "Two workers, s", "Ratio")
+    alone = []
     for name, case in cases.items():
-        one, two = np.min([[seconds(case, n_jobs=n) for n in (1, 2)] for _ in range(3)], axis=0)
+        one, two = np.min([[seconds(case, n_jobs=n) for n in (1, 2)] for _ in range(2)], axis=0)
         common.row(name, one, two, f"{one / two:.2f}")
+        alone.append(one)
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
-        case = partial(published, concrete, 1000)
-        runs = [[seconds(case), seconds(case, client=client)] for _ in range(2)]
-        one, two = np.min(runs, axis=0)
-        common.row("Published settings, 1,000 generations, Dask", one, two, f"{one / two:.2f}")
+        published(concrete, 10, 2, client=client)
+        for k, (name, case) in enumerate([*cases.items()][:3]):
+            two = seconds(case, client=client)
+            common.row(f"Dask: {name}", alone[k], two, f"{alone[k] / two:.2f}")
 
 
 def cluster():
@@ -156,15 +159,27 @@ def _cost(estimator, rows, features, n_members, max_generations):
     return taken, peak_gb() - before, model.n_generations_
 
 
+def _published_cost(rows, features, populations, generations):
+    data = friedman(rows, features)
+    published((data[0][:300], data[1][:300]), 5, 1)
+    before = peak_gb()
+    return seconds(published, data, generations, populations // 2), peak_gb() - before, generations
+
+
 def tenfold():
-    base = {"rows": 5000, "features": 20, "n_members": 3, "max_generations": 30}
-    common.header("Estimator", "Ten times the", "Time", "Memory", "Generations run")
-    for estimator in (GPEnsembleRegressor, GPEnsembleClassifier):
-        small = apart(_cost, estimator, *base.values())
-        for name in base:
-            large = apart(_cost, estimator, *(base | {name: 10 * base[name]}).values())
-            ratios = (f"{large[k] / small[k]:.1f}x" for k in range(2))
-            common.row(estimator.__name__, name, *ratios, f"{small[2]} and {large[2]}")
+    names = "rows", "features", "populations", "generations"
+    jobs = {
+        "Regressor": (partial(_cost, GPEnsembleRegressor), (5000, 20, 3, 30)),
+        "Classifier": (partial(_cost, GPEnsembleClassifier), (5000, 20, 3, 30)),
+        "Published, height 17": (_published_cost, (2000, 20, 2, 300)),
+    }
+    common.header("Run", "Ten times the", "Time", "Memory", "Generations run")
+    for job, (cost, base) in jobs.items():
+        small = apart(cost, *base)
+        for k, name in enumerate(names):
+            large = apart(cost, *base[:k], 10 * base[k], *base[k + 1 :])
+            ratios = (f"{large[i] / small[i]:.1f}x" for i in range(2))
+            common.row(job, name, *ratios, f"{small[2]} and {large[2]}")
 
 
 def _long_run():

@@ -1,5 +1,6 @@
 """Where a population stands in its manager's time."""
 
+import time
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -27,6 +28,7 @@ class Course:
         self.ahead: list[Report] = []
         self.bookmark = bookmark
         self.frozen = False
+        self.seconds = 0.0  # that its last round took
         self._track: AnyTrack | None = track
         self._report = report
         self._lent: list[Any] | None = None  # the list that `population` gave out
@@ -59,7 +61,9 @@ class Course:
         return self.track.with_champion(key).program(key)
 
     def advance(self, count: int) -> None:
+        start = time.perf_counter()
         self.follow(*self.track.at_home().advance(count, self.champion_keys()))
+        self.seconds = time.perf_counter() - start
 
     def follow(self, track: AnyTrack, reports: Sequence[Report]) -> None:
         for report in reports:

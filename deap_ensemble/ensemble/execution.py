@@ -64,6 +64,8 @@ class Workers:
         return self._cluster is not None or self._processes is not None
 
     def _in_threads(self, courses: list[Course], count: int) -> None:
+        if self.count > 1:  # the slowest first, so that the threads end together
+            courses.sort(key=lambda course: -course.seconds)
         threads.run([partial(course.advance, count) for course in courses], self.count)
 
     def _in_processes(self, courses: list[Course], count: int) -> None:

@@ -18,6 +18,7 @@ from ..model.model import Model
 from ..population import pickling
 
 MOST_CLASSES = 200
+UNCOPIED = np.float64, np.float32  # the types that `fit` need not convert at once
 
 
 class Estimator(BaseEstimator):

@@ -1,11 +1,11 @@
 """Fitting an ensemble, whatever it predicts."""
 
+import zlib
 from collections.abc import Mapping
 from copy import deepcopy
 from numbers import Real
 from typing import Any
 
-import joblib
 import numpy as np
 from sklearn.utils.validation import validate_data
 
@@ -14,7 +14,7 @@ from ..checks import check_count
 from ..ensemble.manager import EnsembleManager
 from ..model.model import Model
 from . import rows
-from .base import Estimator
+from .base import UNCOPIED, Estimator
 from .deadline import Deadline
 
 
@@ -65,8 +65,10 @@ class EnsembleEstimator(Estimator):
         self._deadline.start(self.max_time)
 
     def _validated(self, X: Any, y: Any, **checks: Any) -> tuple[np.ndarray, np.ndarray]:
-        reset, kept = not self._resuming(), (np.float64, np.float32)
-        return validate_data(self, X, y, reset=reset, ensure_min_samples=2, dtype=kept, **checks)
+        reset = not self._resuming()
+        return validate_data(
+            self, X, y, reset=reset, ensure_min_samples=2, dtype=UNCOPIED, **checks
+        )
 
     def _drawn(
         self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, labels: Any = None
@@ -81,7 +83,7 @@ class EnsembleEstimator(Estimator):
 
     def _evolve(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Model:
         """Run the manager on standardised rows."""
-        fingerprint = joblib.hash((X, y, weights))
+        fingerprint = [zlib.crc32(np.ascontiguousarray(each)) for each in (X, y, weights)]
         if not self._resuming():
             self.manager_ = self._new_manager(X, y, weights)
             self._fingerprint = fingerprint

@@ -16,7 +16,7 @@ from ..model import inputs
 from ..model.program import Program
 from ..population.language import Language
 from ..population.randomness import seeded_globals
-from .base import Classifier, encode_classes
+from .base import UNCOPIED, Classifier, encode_classes
 
 _MOST_M2GP_DIMENSIONS = 50
 
@@ -66,7 +66,7 @@ class _Published(Classifier):
     def fit(self, X: Any, y: Any) -> Any:
         check_count("population_size", self.population_size, 2)
         check_count("generations", self.generations, 0)
-        X, y = validate_data(self, X, y, ensure_min_samples=2, dtype=float)
+        X, y = validate_data(self, X, y, ensure_min_samples=2, dtype=UNCOPIED)
         self.classes_, labels = encode_classes(y)
         Y = np.eye(len(self.classes_))[labels]
         pset = paper.classifier_primitive_set(X.shape[1])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.tape import Rows, as_columns, root_mean_square
+from ..engine.tape import Rows, aligned, as_columns, root_mean_square
 from ..model import inputs
 
 _BLOCK = 512
@@ -38,7 +38,10 @@ class Data:
         return self.columns[:, : len(self.y)].T
 
     def columns_of(self, rows: np.ndarray) -> np.ndarray:
-        return as_columns(self.columns.take(rows, 1).T)
+        columns = aligned(len(self.columns), len(rows))
+        for own, whole in zip(columns, self.columns, strict=True):
+            own[: len(rows)], own[len(rows) :] = whole[rows], 0.0
+        return columns
 
     @cached_property
     def _shares(self) -> np.ndarray:
