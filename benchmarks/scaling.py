@@ -1,4 +1,4 @@
-"""Cores, a cluster, and large data: scaling.py [cores] [cluster] [million] [tenfold] [memory].
+"""Cores, a cluster, large data: scaling.py [cores] [dask] [cluster] [million] [tenfold] [memory].
 
 Times are wall-clock, so nothing else may be running.
 """
@@ -79,8 +79,6 @@ def fit(estimator, data, **settings):
 
 
 def cores():
-    from distributed import Client
-
     concrete, large, classes = datasets.load("concrete"), friedman(20_000), friedman(5000, 10, True)
     cases = {
         "Published, concrete, 1,000 generations": partial(published, concrete, 1000, height=None),
@@ -94,16 +92,29 @@ def cores():
         "eM3GP, 5,000 rows": partial(fit, EM3GPClassifier, classes, generations=25),
     }
     common.header("Run", "One worker, s", "Two workers, s", "Ratio")
-    alone = []
     for name, case in cases.items():
         one, two = np.min([[seconds(case, n_jobs=n) for n in (1, 2)] for _ in range(2)], axis=0)
         common.row(name, one, two, f"{one / two:.2f}")
-        alone.append(one)
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
-        published(concrete, 10, 2, client=client)
-        for k, (name, case) in enumerate([*cases.items()][:3]):
-            two = seconds(case, client=client)
-            common.row(f"Dask: {name}", alone[k], two, f"{alone[k] / two:.2f}")
+
+
+def dask():
+    """Two local workers, with Dask's settings for the allocator and with roomier ones."""
+    from dask import config
+    from distributed import Client
+
+    concrete, key = datasets.load("concrete"), "distributed.nanny.pre-spawn-environ"
+    roomy = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
+    published(concrete, 10, 2)
+    alone = seconds(published, concrete, 1000, height=None)
+    common.header("Allocator", "No cluster, s", "Two workers, s", "Ratio")
+    for name, settings in {"Dask's": {}, "Roomy": roomy}.items():
+        with (
+            config.set({key: config.get(key) | settings}),
+            Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client,
+        ):
+            published(concrete, 10, 2, client=client)
+            two = seconds(published, concrete, 1000, height=None, client=client)
+        common.row(name, alone, two, f"{alone / two:.2f}")
 
 
 def cluster():
@@ -206,7 +217,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cores, cluster, million, tenfold, memory)}
+    parts = {part.__name__: part for part in (cores, dask, cluster, million, tenfold, memory)}
     for name in sys.argv[1:] or parts:
         parts[name]()
         print()

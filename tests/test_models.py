@@ -96,9 +96,9 @@ def test_a_primitive_in_python_comes_from_the_pset(data, tmp_path):
     ):
         with pytest.raises(ValueError, match=message):
             deap_ensemble.load(tmp_path / "model", other)
-    for export in (manager.model.to_sympy, manager.model.to_numpy):
+    for method in (manager.model.to_sympy, manager.model.to_numpy):
         with pytest.raises(ValueError, match=r"'mine' .* no symbolic form"):
-            export()
+            method()
 
 
 def test_bad_files_are_refused(model, data, tmp_path):
