@@ -59,9 +59,8 @@ class EarlyStopping:
     def __init__(self, patience: int = 50) -> None:
         check_count("patience", patience, 1)
         self.patience = patience
-        self.state: dict[
-            int, tuple[float, int]
-        ] = {}  # each member's error at its bookmark, and when
+        # Each member's error at its bookmark, and when that was.
+        self.state: dict[int, tuple[float, int]] = {}
 
     def __call__(self, manager: EnsembleManager) -> None:
         for group in validation.groups(manager).values():

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 from deap_ensemble import GPEnsembleRegressor, datasets, load
 from deap_ensemble.cli import main
+from deap_ensemble.cli.report import split
 
 QUICK = ("--jobs", 1, "--max-time", 0.5)
 SAMPLES = Path(__file__).parent / "samples"
@@ -184,3 +185,8 @@ def test_predict_leaves_the_slow_libraries_alone(fitted):
     )
     arguments = "predict", fitted[0], fitted[0].with_name("train.csv")
     subprocess.run([sys.executable, "-c", code, *arguments], check=True, capture_output=True)
+
+
+def test_the_report_says_when_rows_are_drawn():
+    assert split(800, 200, 1000) == "Fitting to 800 rows; 200 are left out"
+    assert split(8000, 2000, 1000).startswith("Fitting to 1,000 drawn at random from 8,000")

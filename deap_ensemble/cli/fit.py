@@ -79,7 +79,7 @@ def fit(
     y, left_out = examples.y, _left_out(examples, seed)
     encoded = examples.encode(~left_out)
     click.echo(report.reading(file, examples, encoded))
-    click.echo(f"Fitting to {count((~left_out).sum(), 'row')}; {left_out.sum():,} are left out")
+    click.echo(report.split((~left_out).sum(), left_out.sum(), estimator.max_samples))
     estimator.fit(encoded.X[~left_out], y[~left_out])
     model = _prepared(estimator.model_, encoded.preparation)
     click.echo(report.errors(estimator.model_, encoded.X[left_out], y[left_out], y[~left_out]))

@@ -29,6 +29,11 @@ def reading(file: Path, examples: Examples, encoded: Encoded) -> str:
     return "\n  ".join(lines)
 
 
+def split(training: Any, left_out: Any, most: int) -> str:
+    drawn = f"{most:,} drawn at random from " * int(training > most)
+    return f"Fitting to {drawn}{count(training, 'row')}; {left_out:,} are left out"
+
+
 def errors(model: Model, X: np.ndarray, y: np.ndarray, training_y: np.ndarray) -> str:
     """The errors on left-out rows, beside that of the best constant."""
     if model.classes is None:

@@ -72,7 +72,6 @@ def _labels(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
     labels = table.texts(column)
     others = set(labels) - {""}
     if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", label) for label in others):
-        labels[[cell.strip() == "NA" for cell in table.cells[:, column]]] = (
-            "NA"  # one code among others
-        )
+        # One code among others.
+        labels[[cell.strip() == "NA" for cell in table.cells[:, column]]] = "NA"
     return labels[labels != ""].astype(str), labels != ""

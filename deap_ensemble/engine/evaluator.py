@@ -92,12 +92,10 @@ class Evaluator:
 
     def _make_room(self, roots: np.ndarray) -> None:
         owners = self._cache.owners
-        gauge = len(owners) * 7 // 8
+        gauge = len(owners) * 7 // 8  # slots fill from the front
         if self._clock == 0:
             self._grow(min(self.budget // (8 * self.rows.columns.shape[1]), _MOST_SLOTS))
-        elif (
-            len(owners) and owners[gauge] != NONE
-        ):  # slots fill from the front: nearly all are taken
+        elif len(owners) and owners[gauge] != NONE:
             last_read = np.where(owners == NONE, -1, self._cache.last_read)
             last_read[gauge] = -2
             recent = owners[np.argsort(last_read)[(len(owners) + 1) // 2 :]].astype(np.int64)

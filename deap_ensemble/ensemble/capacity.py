@@ -23,5 +23,6 @@ def require(needed: int, count: int, size: int, n_rows: int) -> None:
         raise MemoryError(
             f"with {count:,} more populations of {size:,} individuals on {n_rows:,} rows, the run "
             f"needs about {needed / 1e9:,.1f} GB, and there are {limit() / 1e9:,.1f} GB; "
-            "lower count or size, use fewer rows, or spread the populations over a Dask cluster"
+            "lower count or size (for an estimator, n_members or max_samples), use fewer rows, "
+            "or spread the populations over a Dask cluster"
         )

@@ -83,7 +83,7 @@ class EnsembleEstimator(Estimator):
 
     def _evolve(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Model:
         """Run the manager on standardised rows."""
-        fingerprint = [zlib.crc32(np.ascontiguousarray(each)) for each in (X, y, weights)]
+        fingerprint = [zlib.crc32(np.ascontiguousarray(each).data) for each in (X, y, weights)]
         if not self._resuming():
             self.manager_ = self._new_manager(X, y, weights)
             self._fingerprint = fingerprint

@@ -38,7 +38,8 @@ class Geometric(Kind):
 
     @staticmethod
     def footprint(sample: Sample, size: int) -> int:
-        return (5 * size // 2 + 16) * sample.data.y.nbytes  # parents, children, slack and terms
+        """Parents, children and slack; and the terms of a fitted mutation."""
+        return 5 * size // 2 * sample.data.y.nbytes + 16 * sample.data.target.nbytes
 
     def seed(self, seed: int) -> None:
         self.ancestry.seed = seed
