@@ -1,5 +1,6 @@
 """`deap-ensemble study`."""
 
+import warnings
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -58,11 +59,13 @@ def study(
         name = source if stems.count(Path(source).stem) > 1 else Path(source).stem
         data[name] = _load(source, target, reading)
     given = {name: value for name, value in options.items() if value is not None}
-    with _connection(scheduler) as client:
+    with _connection(scheduler) as client, warnings.catch_warnings(record=True) as notices:
         settings: dict[str, Any] = (_QUICK if quick else {}) | given
         summaries = run(data, output, n_jobs=jobs or -1, client=client, **settings)
     click.echo(report.study(summaries))
-    click.echo(f"\nWrote tables and figures to {output}")
+    click.echo(f"\nThe results are in {output}")
+    for notice in notices:
+        click.echo(f"Note: {notice.message}", err=True)
 
 
 def _load(source: str, target: str | None, reading: dict[str, Any]) -> tuple[Any, Any]:

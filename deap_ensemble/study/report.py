@@ -41,7 +41,7 @@ def write(results: Results, folder: Path) -> list[Summary]:
     try:
         from . import figures
     except ImportError as error:
-        warnings.warn(f"the tables are written, but {error}; then run again", stacklevel=3)
+        warnings.warn(f"there are no figures, because {error}; then run again", stacklevel=3)
     else:
         figures.write(results, folder)
     return summaries
