@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 import traceback
-from _thread import interrupt_main
 from contextlib import nullcontext
 from copy import deepcopy
 from itertools import count
@@ -94,16 +93,19 @@ def test_ctrl_c_does_not_wait_for_a_busy_process(data, tmp_path):
 
 
 def test_ctrl_c_does_not_wait_for_a_long_evaluation(data):
-    manager, rows = mixed(data, count=10), np.broadcast_to(data[0][0], (10**7, 3))
+    manager, rows = mixed(data, count=10), np.broadcast_to(data[0][0], (10**6, 3))
     manager.evolve(100)
-    program, finished = manager.model.program, []
+    program, finished, main = manager.model.program, [], threading.get_ident()
+    both_started = threading.Barrier(2)
 
-    def evaluate():
-        interrupt_main()
-        finished.append(type(program).join([program]).outputs(rows[:1_000_000]))
+    def task():
+        both_started.wait()
+        if threading.get_ident() == main:
+            raise KeyboardInterrupt
+        finished.append(program.outputs(rows))
 
     with pytest.raises(KeyboardInterrupt):
-        threads.run([evaluate, lambda: time.sleep(0.05)], 2)
+        threads.run([task, task], 2)
     assert not finished
 
 
