@@ -200,3 +200,17 @@ def test_a_copy_made_by_a_callback_can_evolve(data):
     manager.evolve(3)
     copies[0].evolve(2)
     assert outcome(copies[0]) == outcome(manager)
+
+
+@pytest.mark.parametrize(
+    ("cause", "expected"), [(KeyboardInterrupt, KeyboardInterrupt), (MemoryError, SystemError)]
+)
+def test_ctrl_c_within_numba_stays_a_keyboard_interrupt(cause, expected, data, monkeypatch):
+    def assemble(*arguments):
+        raise SystemError("returned a result with an exception set") from cause()
+
+    manager = mixed(data)
+    monkeypatch.setattr("deap_ensemble.engine.planning.assemble", assemble)
+    for call in (lambda: manager.evolve(1), lambda: mixed(data)):
+        with pytest.raises(expected):
+            call()

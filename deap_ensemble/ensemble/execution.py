@@ -1,7 +1,8 @@
 """Running populations at once. Where one runs never changes its course."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,20 @@ from .member import Member
 _MOST_AHEAD = 256
 _ROUND_SECONDS = 0.25
 _DISTANT_ROUND_SECONDS = 2.0  # meeting costs more when it is between processes
+
+
+@contextmanager
+def plain_interrupts() -> Iterator[None]:
+    """Ctrl-C while numba returns an array arrives as the cause of a `SystemError`."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
 
 
 class Workers:

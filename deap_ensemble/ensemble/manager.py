@@ -120,6 +120,7 @@ class EnsembleManager:
     def sample_weight(self) -> np.ndarray:
         return _read_only(self._state.data.weights)
 
+    @execution.plain_interrupts()
     def add(
         self,
         toolbox: Any,
@@ -169,6 +170,7 @@ class EnsembleManager:
         self._state.callbacks_due += self._state.callbacks_due > 0
         return callback
 
+    @execution.plain_interrupts()
     def evolve(
         self, ngen: int, stats: Any = None, halloffame: Any = None, verbose: bool = False
     ) -> tools.Logbook:
