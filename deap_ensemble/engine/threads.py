@@ -1,8 +1,9 @@
 """Running tasks in threads that stop soon after one fails or Ctrl-C is pressed."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -42,16 +43,27 @@ def run(tasks: Sequence[Callable[[], Any]], threads: int) -> list[Any]:
             cancel.set()
 
     # This thread works too: waking a sleeping one takes as long as many a task.
-    with ThreadPoolExecutor(count - 1, "deap_ensemble") as pool:
-        try:
-            others = [pool.submit(work) for _ in range(count - 1)]
-            work()
-            wait(others)
-        finally:
-            cancel.set()
+    others = [threading.Thread(target=work, name="deap_ensemble") for _ in range(count - 1)]
+    try:
+        for other in others:
+            other.start()
+        work()
+        for other in others:
+            other.join()
+    finally:
+        cancel.set()
+        for other in others:
+            _outlast(other)
     if failures:
         raise failures[0]  # rather than the cancellations that followed it
     return results
+
+
+def _outlast(thread: threading.Thread) -> None:
+    """Unlike `join`, this holds after Ctrl-C within the thread's `start` or `join`."""
+    patience = time.monotonic() + 0.5  # for one that may never begin
+    while thread in threading.enumerate() and (thread.ident or time.monotonic() < patience):
+        time.sleep(0.001)
 
 
 def in_parts(function: Callable[..., Any], *arrays: Any) -> list[Any]:
